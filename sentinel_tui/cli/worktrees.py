@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.printable import printable
-from sentinel_tui.repo.environment import COMMAND_MARK
+from sentinel_tui.workspace.person import require_person
 from sentinel_tui.workspace.workspace import Workspace
 from sentinel_tui.worktrees.leftovers import leftovers_of, size_of
 from sentinel_tui.worktrees.records import Worktree, find_worktree, worktrees_of
@@ -27,8 +27,8 @@ def run(arguments: Namespace) -> int:
     if bool(arguments.id) != (arguments.action == "remove"):
         raise UsageError("An ID goes with `remove`, which needs one: sentinel worktrees remove ID")
     workspace = here()
-    if arguments.action != "list" and COMMAND_MARK in workspace.environment:
-        raise SessionError("Only a person can remove a worktree, and this command was started by an agent.")
+    if arguments.action != "list":
+        require_person(workspace, "remove a worktree")
     if arguments.action == "remove":
         _remove_one(workspace, find_worktree(workspace, arguments.id), is_confirmed=arguments.yes)
         return 0

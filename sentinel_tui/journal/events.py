@@ -76,6 +76,15 @@ class Answered(Base, frozen=True):
     text: str = ""
 
 
+class Replied(Base, frozen=True):
+    """The person's answer from another process. It counts only for the card that was asked at `asked_at`."""
+
+    card: str
+    asked_at: float
+    value: str
+    text: str = ""
+
+
 class Minted(Base, frozen=True):
     """The ceiling rose. `principal` is the one that a person's answer also went to, if any."""
 
@@ -229,14 +238,14 @@ class Steered(Base, frozen=True):
 
 
 class Commented(Base, frozen=True):
-    """A review's comments for a loop, as one prompt. Only `typed` can grant anything."""
+    """A review's comments from another process, as one prompt. Only `typed` can grant anything."""
 
     text: str
     typed: str
 
 
 class CommentsHandled(Base, frozen=True):
-    """The agent has finished a round with the loop's first `count` Commented events in its prompt."""
+    """The agent has had the first `count` Commented events: in a loop, for a whole round."""
 
     count: int
 
@@ -324,6 +333,7 @@ Stored = (
     | Called
     | Asked
     | Answered
+    | Replied
     | Minted
     | Decided
     | Finished

@@ -116,24 +116,26 @@ class Journal:
     def move_sessions(self, old: Path, new: Path) -> None:
         self._run("UPDATE sessions SET root = ? WHERE root = ?", (os.fsencode(new), os.fsencode(old)))
 
-    def sessions(self, root: Path | None, limit: int = 20, prefix: str = "") -> list[SessionRecord]:
-        """The sessions that got a prompt, newest first."""
+    def sessions(
+        self, root: Path | None, limit: int = 20, prefix: str = "", *, with_unprompted: bool = False
+    ) -> list[SessionRecord]:
+        """The sessions that got a prompt, or all, newest first."""
         rows = self._run(
-            "SELECT * FROM sessions WHERE title != '' AND (:root IS NULL OR root = :root)"
+            "SELECT * FROM sessions WHERE (:all OR title != '') AND (:root IS NULL OR root = :root)"
             " AND substr(id, 1, length(:prefix)) = :prefix ORDER BY updated DESC LIMIT :limit",
-            {"root": root and os.fsencode(root), "prefix": prefix, "limit": limit},
+            {"root": root and os.fsencode(root), "prefix": prefix, "limit": limit, "all": with_unprompted},
         )
         return [
             SessionRecord(name, Path(os.fsdecode(tree)), title, self._decode(options, Options), started, updated)
             for name, tree, title, options, started, updated in rows
         ]
 
-    def find(self, root: Path, prefix: str) -> SessionRecord:
+    def find(self, root: Path, prefix: str, *, with_unprompted: bool = False) -> SessionRecord:
         """The session whose id starts with `prefix`, or with none the latest in `root`."""
         if prefix:
-            found = self.sessions(None, 2, prefix)
+            found = self.sessions(None, 2, prefix, with_unprompted=with_unprompted)
         else:
-            found = self.sessions(root, 1)
+            found = self.sessions(root, 1, with_unprompted=with_unprompted)
         if not found:
             if prefix:
                 what = f"with the id {prefix!r}"

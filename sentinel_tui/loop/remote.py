@@ -20,9 +20,9 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import SessionRecord
 from sentinel_tui.loop.event_tail import POLL_SECONDS, EventTail, LivenessLocks, hold, is_held
 from sentinel_tui.loop.follower import Follower
-from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.spend.wording import as_options
 from sentinel_tui.workspace.export import search
+from sentinel_tui.workspace.person import require_person
 from sentinel_tui.workspace.policy_loader import monitor_for
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.workspace import Workspace
@@ -39,7 +39,7 @@ class Remote(Follower):
         else:
             loops = _loops(workspace)
             if not loops:
-                raise _no_loop(workspace)
+                raise SessionError(f"There is no loop in {workspace.root} yet. `sentinel run` starts one.")
             record = loops[0]
         if not record.options.loop:
             raise SessionError(f"Session {record.id} is no loop. Open it with `sentinel --resume {record.id}`.")
@@ -134,8 +134,7 @@ class Remote(Follower):
         self._event_tail.append(self.id, Steered(order))
 
     def _require_person(self) -> None:
-        if COMMAND_MARK in self._workspace.environment:
-            raise SessionError("Only a person can answer or steer a loop, and this command was started by an agent.")
+        require_person(self._workspace, "answer or steer a loop")
 
 
 def inboxes(workspace: Workspace) -> dict[str, list[Parked]]:
@@ -143,21 +142,6 @@ def inboxes(workspace: Workspace) -> dict[str, list[Parked]]:
     with closing(EventTail(workspace)) as event_tail:
         by_loop = {loop.id: _waiting(event_tail, loop.id) for loop in _loops(workspace)}
     return {loop: waiting for loop, waiting in by_loop.items() if waiting}
-
-
-def loop_to_watch(workspace: Workspace) -> str | None:
-    """The one loop that runs, or else the latest. None if several run, or if no session is a loop."""
-    loops = _loops(workspace)
-    if not loops and not search(workspace):
-        raise _no_loop(workspace)
-    running = [loop for loop in loops if is_held(LivenessLocks(workspace, loop.id).running)]
-    if len(running) > 1 or not loops:
-        return None
-    return (running or loops)[0].id
-
-
-def _no_loop(workspace: Workspace) -> SessionError:
-    return SessionError(f"There is no loop in {workspace.root} yet. `sentinel run` starts one.")
 
 
 def _loops(workspace: Workspace) -> list[SessionRecord]:

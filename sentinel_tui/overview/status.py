@@ -84,6 +84,13 @@ class StatusFold:
             state, waits_for = self._as_attended(opened_at)
         return Status(state, waits_for, self._check, is_loop, is_open=is_loop_running or opened_at is not None)
 
+    def waiting(self, opened_at: float | None) -> list[events.Asked]:
+        """The cards that an attended session waits on."""
+        if opened_at is None:
+            return []
+        # A killed process leaves its turn and its cards unended. Those are older than the present one's lock.
+        return [asked for asked in self._asked.values() if asked.at >= opened_at]
+
     def _as_loop(self) -> tuple[State, str]:
         loop = self._loop
         state, waits_for = loop.state, _questions(list(loop.inbox.values()))
@@ -98,8 +105,7 @@ class StatusFold:
     def _as_attended(self, opened_at: float | None) -> tuple[State, str]:
         if opened_at is None:
             return "killed" if self._unended_turn else "closed", ""
-        # A killed process leaves its turn and its cards unended. Those are older than the present one's lock.
-        if cards := [asked.card for asked in self._asked.values() if asked.at >= opened_at]:
+        if cards := [asked.card for asked in self.waiting(opened_at)]:
             return "waiting", _questions(cards)
         if self._unended_turn and self._unended_turn.at >= opened_at:
             return "working", ""

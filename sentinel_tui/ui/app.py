@@ -48,7 +48,7 @@ class SentinelApp(App[None], inherit_bindings=False):
         overview: bool = False,
         script: "Script | None" = None,
     ) -> None:
-        """`watch` is the start of a loop's id, or '' for the latest. Raises SessionError for a faulty theme."""
+        """`watch` is a loop's or a session's id, or '' for the latest. Raises SessionError for a faulty theme."""
         super().__init__(Terminal)
         self.workspace, self.tabs = workspace, Tabs(self, workspace, prompt, script)
         self.fault: SessionError | None = None
@@ -109,7 +109,7 @@ class SentinelApp(App[None], inherit_bindings=False):
             self.tabs.after_last = self._overview
             return self._overview()
         if self._watch is not None:
-            return self._loop_tab(self._watch).screen
+            return self._watch_tab(self._watch).screen
         return await self._launcher(self._options, self._config)
 
     def _leave_for_wrong_options(self, why: str) -> None:
@@ -130,7 +130,7 @@ class SentinelApp(App[None], inherit_bindings=False):
             self.tabs.bring_forward(tab)
 
         def watch(loop: str) -> None:
-            self.tabs.bring_forward(self.tabs.find(loop) or self._loop_tab(loop))
+            self.tabs.bring_forward(self.tabs.find(loop) or self._watch_tab(loop))
 
         self.workspace.prepare()
         recent = await asyncio.to_thread(search, self.workspace)
@@ -138,11 +138,10 @@ class SentinelApp(App[None], inherit_bindings=False):
             self.workspace, options, config, recent=recent, start=start, watch=watch, is_new_tab=bool(self.tabs.all)
         )
 
-    def _loop_tab(self, prefix: str) -> "BaseTab":
-        from sentinel_tui.loop.remote import Remote
-        from sentinel_tui.ui.overview.watching import watch_loop
+    def _watch_tab(self, prefix: str) -> "BaseTab":
+        from sentinel_tui.ui.overview.watching import watch
 
-        return watch_loop(self.tabs, Remote(self.workspace, prefix))
+        return watch(self.tabs, self.workspace, prefix)
 
     def _overview(self) -> Screen[None]:
         from sentinel_tui.ui.overview.actions import OverviewActions

@@ -15,10 +15,10 @@ from sentinel_tui.printable import printable
 from sentinel_tui.workspace.workspace import Workspace
 
 
-def search(workspace: Workspace, text: str = "") -> list[SessionRecord]:
+def search(workspace: Workspace, text: str = "", *, with_unprompted: bool = False) -> list[SessionRecord]:
     """The sessions of this repository and its worktrees that hold every word, newest first."""
     with closing(Journal(workspace.journal_file)) as journal:
-        records = journal.sessions(None, -1)
+        records = journal.sessions(None, -1, with_unprompted=with_unprompted)
         roots = {record.root for record in records}
         ours = {root for root in roots if _belongs(root, workspace)}
         return [

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.errors import SessionError
-from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.repo.files import open_locked
+from sentinel_tui.workspace.person import require_person
 from sentinel_tui.workspace.session_lock import opened_at
 from sentinel_tui.workspace.workspace import Workspace
 from sentinel_tui.worktrees import merge_wording, removal
@@ -30,8 +30,7 @@ class Request(Struct, frozen=True):
 
 
 def source_of(workspace: Workspace, tree: Worktree) -> MergeSource:
-    if COMMAND_MARK in workspace.environment:
-        raise SessionError("Only a person can land a worktree, and this command was started by an agent.")
+    require_person(workspace, "land a worktree")
     for folder in (tree.root, tree.origin):
         if not folder.is_dir():
             raise SessionError(f"{folder} is gone. What was committed is on the branch {tree.branch}.")

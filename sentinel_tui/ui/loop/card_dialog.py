@@ -37,6 +37,11 @@ class CardDialog(ModalScreen[None]):
         self.answering = CardKeys(self.composer, self.card.body, answer, self._show)
         self.answering.cards = list(cards)
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether cards can be added and removed: it is on screen, and not closing."""
+        return self.is_mounted and self.is_active
+
     def compose(self) -> ComposeResult:
         yield self.card
         yield self.composer

@@ -1,13 +1,23 @@
 """Adds the tabs that follow a loop or a session in another process."""
 
+from contextlib import closing
+
 from sentinel_tui.journal.options import Options
-from sentinel_tui.journal.store import SessionRecord
-from sentinel_tui.loop.event_tail import EventTail
-from sentinel_tui.loop.follower import Follower
+from sentinel_tui.journal.store import Journal, SessionRecord
 from sentinel_tui.loop.remote import Remote
+from sentinel_tui.overview.choice import is_watched_as_loop
 from sentinel_tui.ui.loop.screen import LoopScreen
 from sentinel_tui.ui.loop.tab import WatchTab
 from sentinel_tui.ui.session.tabs import Tabs
+from sentinel_tui.workspace.workspace import Workspace
+
+
+def watch(tabs: Tabs, workspace: Workspace, prefix: str) -> WatchTab:
+    with closing(Journal(workspace.journal_file)) as journal:
+        record = journal.find(workspace.root, prefix, with_unprompted=True)
+    if is_watched_as_loop(workspace, record):
+        return watch_loop(tabs, Remote(workspace, record.id))
+    return watch_session(tabs, record)
 
 
 def watch_loop(tabs: Tabs, remote: Remote) -> WatchTab:
@@ -21,6 +31,7 @@ def watch_loop(tabs: Tabs, remote: Remote) -> WatchTab:
 
 
 def watch_session(tabs: Tabs, record: SessionRecord) -> WatchTab:
+    from sentinel_tui.overview.watched import WatchedSession
     from sentinel_tui.ui.overview.session_screen import SessionWatchScreen
 
     async def resume() -> None:
@@ -29,7 +40,7 @@ def watch_session(tabs: Tabs, record: SessionRecord) -> WatchTab:
         tabs.replace(tab, resumed)
 
     workspace = tabs.workspace_at(record.root)
-    screen = SessionWatchScreen(tabs, workspace, Follower(EventTail(workspace), record), resume)
+    screen = SessionWatchScreen(tabs, WatchedSession(workspace, record), resume)
     tab = WatchTab(screen, record, tabs.redraw)
     tabs.add(tab)
     return tab

@@ -146,17 +146,15 @@ class ReviewActions:
 
     def send(self, then: Callable[[str], object]) -> None:
         """`then` gets the host's sentence, once the comments are sent."""
-        comments, deliver = self._state.comments, self._host.send
+        comments = self._state.comments
         if not comments:
             raise SessionError(f"There is no comment to send. {key_for(self._view, 'comment')} writes one.")
-        if deliver is None:
-            raise SessionError("Comments are kept. Send them from the review in this session's own window.")
         prompt = as_prompt(comments)
 
         async def send(is_agreed: bool | None) -> None:
             if is_agreed:
                 with self._view.showing_errors():
-                    sentence = await deliver(*prompt)
+                    sentence = await self._host.send(*prompt)
                     await self._state.remove_comments(comments)
                     then(sentence)
 

@@ -25,11 +25,11 @@ class Place(NamedTuple):
 
 @dataclass
 class ReviewHost:
-    """All of it is optional. A key that needs a missing part says so."""
+    """The session's side of a review."""
 
-    send: Send | None = None
+    send: Send
     """Takes a prompt and its typed words, and may return a sentence for the person. Raises SessionError."""
-    show_call: Callable[[str], bool] | None = None
+    show_call: Callable[[str], bool]
     """Scrolls the transcript to a step. False if it is not there."""
     activity: Callable[[], Activity] = lambda: "idle"
     left_at: Place | None = None

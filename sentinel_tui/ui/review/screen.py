@@ -189,7 +189,7 @@ class ReviewScreen(ModalScreen[None]):
             author = hunk.author
             if not author.step:
                 raise SessionError("No step of an agent made this hunk.")
-            if author.session != self.state.session or self._host.show_call is None:
+            if author.session != self.state.session:
                 raise SessionError(f"That step is in a transcript that is not open here: sentinel log {author.session}")
             if not self._host.show_call(author.step):
                 raise SessionError("That step is not in the transcript.")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sentinel_tui.journal import events
+from sentinel_tui.loop.viewers import Viewers
 from sentinel_tui.session.alerts import alert
 from sentinel_tui.ui.session.base_tab import BaseTab
 from sentinel_tui.ui.session.screen import SessionScreen
@@ -25,6 +26,8 @@ class Tab(BaseTab):
         """Before any limit was raised."""
         self._on_change = on_change
         self.session.subscribe(self._hear)
+        self._viewers = Viewers(self.session)
+        self._viewers.start()
 
     @property
     def activity(self) -> events.Activity:
@@ -47,6 +50,7 @@ class Tab(BaseTab):
     async def close(self) -> None:
         for draft in self.view.unsent():
             self.view.prompting.history.add(draft)
+        self._viewers.stop()
         await self.session.close()
         if self.session.worktree:
             self.left_behind = await asyncio.to_thread(leave, self.session.workspace)

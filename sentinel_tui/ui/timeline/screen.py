@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from msgspec.structs import replace
 from rich.text import Text
@@ -21,22 +21,35 @@ from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Plan, Pre
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
 from sentinel_tui.journal.turn_costs import read_turn_costs
-from sentinel_tui.session.session import Session
+from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.ui.keys import action_hints, key_for
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count, line, prose
 from sentinel_tui.ui.timeline.diff import DiffView, Line, parse
 from sentinel_tui.ui.timeline.listing import TimelineList
 from sentinel_tui.ui.timeline.preview import Mode, Preview, settled_preview, work_out
+from sentinel_tui.workspace.workspace import Workspace
 
 REST_SECONDS, PASSING_SECONDS = 0.08, 0.2
 """A plan scans the tree, so for a row reached this soon after the last, it waits to see if the cursor rests."""
+HINT_MARGINS = 2
 MODES: dict[Mode, tuple[str, str]] = {
     "diff": ("d", "What changed"),
     "undo": ("u", "What the undo would change. Later work is kept"),
     "restore": ("r", "What going back to just after this would change"),
     "redo": ("R", "What the redo would change"),
 }
+
+
+class TimelineSession(Protocol):
+    """What the screen needs of a session, whether this process runs it or another."""
+
+    id: str
+    workspace: Workspace
+    timeline: Timeline
+
+    @property
+    def activity(self) -> events.Activity: ...
 
 
 class TimelineScreen(ModalScreen[None]):
@@ -54,7 +67,7 @@ class TimelineScreen(ModalScreen[None]):
         Binding("pagedown", "page(1)", priority=True, id="timeline_page_down"),
     ]
 
-    def __init__(self, session: Session, running_command: Callable[[], str | None]) -> None:
+    def __init__(self, session: TimelineSession, running_command: Callable[[], str | None]) -> None:
         super().__init__()
         self.session, self._running_command = session, running_command
         self.mode: Mode = "undo"
@@ -257,4 +270,5 @@ class TimelineScreen(ModalScreen[None]):
         else:
             confirm = []
         others = [(f"mode('{mode}')", mode) for mode in MODES if mode != self.mode]
-        self.hints.update(action_hints(self, *confirm, *others, ("page(-1) page(1)", "scroll"), ("dismiss", "back")))
+        hints = [*confirm, *others, ("page(-1) page(1)", "scroll"), ("dismiss", "back")]
+        self.hints.update(action_hints(self, *hints, width=self.app.size.width - HINT_MARGINS))

@@ -4,7 +4,8 @@ from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal import events
 from sentinel_tui.journal.cards import Card
 from sentinel_tui.journal.options import Options
-from sentinel_tui.loop.remote import Remote, loop_to_watch
+from sentinel_tui.loop.remote import Remote
+from sentinel_tui.overview.choice import record_to_watch
 from sentinel_tui.overview.status import StatusFold
 from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.workspace import Workspace
@@ -44,23 +45,26 @@ async def test_a_loop_is_listed_live_opens_as_a_tab_and_is_called_killed(workspa
     assert (session["kind"], session["state"], session["check"]) == ("session", "closed", "none")
     assert (loop["id"], loop["state"], loop["check"]) == (Remote(workspace).id, "killed", "failed")
     assert loop["diff"] == {"files": 3, "added": 3, "removed": 0}
-    assert loop_to_watch(workspace) == loop["id"]
+    assert record_to_watch(workspace).id == loop["id"]
 
 
-async def test_a_session_that_is_open_elsewhere_is_read_only_until_it_closes(workspace):
+async def test_a_session_that_is_open_elsewhere_is_resumed_only_once_it_has_closed(workspace):
     other = Session(workspace, PRICED, script=Replies(write("notes.txt", "one\ntwo\n"), bash("git push --force")))
     other.send("take notes")
     try:
         async with running(workspace, Replies(), Options(), overview=True) as screen:
             await screen.until(lambda: "+2 -0" in row_with(screen, "◆ needs you"))
-            assert loop_to_watch(workspace) is None
+            assert record_to_watch(workspace).id == other.id
             await screen.press("enter")
-            await screen.see("Answer in its own terminal")
+            await screen.armed()
+            await screen.press("escape")
+            await screen.see("i to answer: git push --force")
             await screen.press("y", "r")
             await screen.see("is open in another terminal")
             assert other.activity == "waiting"
             await other.close()
             await screen.see("■ closed")
+            assert record_to_watch(workspace) is None
             await screen.press("r")
             await screen.see("What should the agent do?")
             assert screen.view.session.id == other.id
