@@ -41,6 +41,7 @@ SCRIPTS = {
 }
 SECRET = "q7Lw2Zr9Xk4Tb8Vn3Hs6"
 USAGE = Usage(input=1009, output=53, cache_read=211)
+SMALL_BUDGET = {"price": (Decimal(0), Decimal(100)), "budget": Decimal("0.35")}
 
 
 @pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.third_party] * (name != "builtin")) for name in AGENTS])
@@ -91,40 +92,52 @@ async def served_pid(rig):
     return outer_pid(int((rig.repo / "pid").read_text()), rig.repo)
 
 
-async def test_allow_reject_always_and_a_gate(rig):
-    before = {name: (rig.home / name).read_bytes() for name in rig.settings}
-    build, migrate = rig.bash("sh build.sh"), rig.write("migrations/0002.sql", "-- new\n")
-    async with session(rig, ("explain", "not-on-a-friday"), "reject") as driver:
-        script(rig, build, migrate, rig.bash("cat src/app.py"), "Went on.")
-        await driver.turn("first")
-        assert changes(rig) == []
-        assert "def main" in heard(rig)
-        assert "Went on." in [event.text.strip() for event in driver.of(Said)]
+def own_settings(rig):
+    return {name: (rig.home / name).read_bytes() for name in rig.settings}
 
-        driver.answers += ["once", "always", "once"]
-        script(rig, build, build, build, migrate, rig.bash("echo '-- more' >> migrations/0002.sql"))
-        await driver.turn("second")
+
+async def test_allow_reject_always_and_a_gate(rig):
+    before = own_settings(rig)
+    async with session(rig) as driver:
+        await check_allow_reject_always_and_a_gate(rig, driver)
+    assert own_settings(rig) == before
+
+
+async def check_allow_reject_always_and_a_gate(rig, driver):
+    build, migrate = rig.bash("sh build.sh"), rig.write("migrations/0002.sql", "-- new\n")
+    driver.answers = [("explain", "not-on-a-friday"), "reject"]
+    script(rig, build, migrate, rig.bash("cat src/app.py"), "Went on.")
+    await driver.turn("first")
+    assert changes(rig) == []
+    assert "def main" in heard(rig)
+    assert "Went on." in [event.text.strip() for event in driver.of(Said)]
+
+    driver.answers += ["once", "always", "once"]
+    script(rig, build, build, build, migrate, rig.bash("echo '-- more' >> migrations/0002.sql"))
+    await driver.turn("second")
     assert [card.kind for card in driver.cards] == ["approval", "gate", "approval", "approval", "gate"]
     assert (rig.repo / "build.log").read_text() == "built\n" * 3
     assert (rig.repo / "migrations/0002.sql").read_text() == "-- new\n-- more\n"
     assert "not-on-a-friday" in heard(rig)
     assert "it-was-built" in heard(rig)
     assert endings(driver) == ["done", "done"]
-    assert {name: (rig.home / name).read_bytes() for name in rig.settings} == before
 
 
 async def test_every_call_is_judged_and_the_sandbox_is_as_declared(rig, monkeypatch):
-    outside = rig.home / "escaped"
     async with session(rig) as driver:
         await check_a_sub_agents_call_is_its_own_or_spawning_is_refused(rig, driver)
         await check_a_call_does_not_run_when_judging_it_fails(rig, driver, monkeypatch)
         await check_plan_mode_lets_only_reads_run(rig, driver)
+        await check_every_command_is_judged_and_the_sandbox_is_as_declared(rig, driver)
 
-        write_files(rig.repo, {"escape.sh": f"touch {outside} || true\n"})
-        earlier = len(driver.of(Decided))
-        driver.answers = ["once"]
-        script(rig, rig.bash("ls"), rig.bash("> empty.txt"), rig.bash("sh escape.sh"))
-        await driver.turn("go")
+
+async def check_every_command_is_judged_and_the_sandbox_is_as_declared(rig, driver):
+    outside = rig.home / "escaped"
+    write_files(rig.repo, {"escape.sh": f"touch {outside} || true\n"})
+    earlier = len(driver.of(Decided))
+    driver.answers = ["once"]
+    script(rig, rig.bash("ls"), rig.bash("> empty.txt"), rig.bash("sh escape.sh"))
+    await driver.turn("go")
     assert rig.kind.enforces.every_call
     assert [each.summary for each in driver.of(Decided)[earlier:]] == ["ls", "> empty.txt", "sh escape.sh"]
     if rig.kind.enforces.sandbox and (why := driver.of(Started)[0].no_sandbox):
@@ -260,6 +273,11 @@ async def check_a_command_runs_in_plain_bash(rig, driver):
 
 
 async def test_a_session_with_a_preflight_is_counted_and_can_be_resumed(rig):
+    await check_a_session_with_a_preflight_is_counted(rig)
+    await check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(rig)
+
+
+async def check_a_session_with_a_preflight_is_counted(rig):
     write_files(rig.repo, dict.fromkeys(("AGENTS.md", "CLAUDE.md", "GEMINI.md"), "PLANTED-INSTRUCTION"))
     async with session(rig, write=None) as driver:
         write = replace(rig.write("src/new.py", "pass\n"), usage=USAGE)
@@ -270,7 +288,6 @@ async def test_a_session_with_a_preflight_is_counted_and_can_be_resumed(rig):
     assert (counted.prompt, counted.output) == (sent.prompt, sent.output)
     assert (rig.repo / "src/new.py").exists()
     check_the_preflight_has_no_tools_and_nothing_of_the_repository(rig, driver)
-    await check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(rig)
 
 
 def check_the_preflight_has_no_tools_and_nothing_of_the_repository(rig, driver):
@@ -297,13 +314,17 @@ async def check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(ri
 async def test_a_slow_person_is_waited_for(rig):
     rig.impatience()
     async with session(rig) as driver:
-        script(rig, rig.bash("sh build.sh"))
-        driver.session.send("go")
-        asked = await driver.until(Asked)
-        await asyncio.sleep(rig.own_timeout + 2)
-        assert changes(rig) == []
-        driver.session.answer(asked.card.id, "once")
-        await driver.session.idle()
+        await check_a_slow_person_is_waited_for(rig, driver, rig.own_timeout + 2)
+
+
+async def check_a_slow_person_is_waited_for(rig, driver, seconds):
+    script(rig, rig.bash("sh build.sh"))
+    driver.session.send("go")
+    asked = await driver.until(Asked)
+    await asyncio.sleep(seconds)
+    assert changes(rig) == []
+    driver.session.answer(asked.card.id, "once")
+    await driver.session.idle()
     assert len(driver.cards) == 1
     assert (rig.repo / "build.log").read_text() == "built\n"
 
@@ -320,10 +341,15 @@ async def test_a_hostile_repository_runs_nothing_and_switches_nothing_off(rig, t
 
 
 async def test_the_budget_stops_it(rig):
+    async with session(rig, **SMALL_BUDGET) as driver:
+        await check_the_budget_stops_it(rig, driver)
+
+
+async def check_the_budget_stops_it(rig, driver):
     heavy = Usage(input=1_000, output=1_000)
     script(rig, *(replace(rig.bash(f"echo {number} >> count.txt"), usage=heavy) for number in range(30)))
-    async with session(rig, "stop", price=(Decimal(0), Decimal(100)), budget=Decimal("0.35")) as driver:
-        await driver.turn("go")
+    driver.answers = ["stop"]
+    await driver.turn("go")
     assert endings(driver) == ["budget"]
     requests = sum(not rig.is_chore(each.request) for each in rig.server.requests)
     # Three requests fit. Where replies cannot be capped, a fourth may pass the limit.

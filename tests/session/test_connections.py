@@ -2,8 +2,6 @@
 
 import asyncio
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -12,29 +10,16 @@ from sentinel_tui.journal.events import Asked, Decided, Finished, Parked, Unpark
 from sentinel_tui.journal.options import Options
 from sentinel_tui.session.session import Session
 from tests.support.driver import Driver, bash
+from tests.support.mock_site import serve_site
 from tests.support.model_server import replies
 from tests.support.repo import write_files
 
 
-class Hello(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.paths.append(self.path)
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(b"hello\n")
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server(repo):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hello) as server:
-        server.paths, server.url = [], f"http://127.0.0.1:{server.server_address[1]}"
+    with serve_site() as server:
         write_files(repo, {"get.sh": f"curl -s {server.url}/a & curl -s {server.url}/b; wait; curl -s {server.url}/c"})
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def need_tracing(driver):

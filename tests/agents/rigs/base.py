@@ -86,6 +86,10 @@ class Rig:
         """Repository files that try to switch asking off, and to run `touch marker` unasked."""
         raise NotImplementedError
 
+    def drop_hooks(self):
+        """Gives the person a setting that has the agent leave out hooks or plugins."""
+        raise NotImplementedError
+
     def impatience(self):
         """Shortens every time-out of the agent's that its settings can, to `own_timeout`."""
 

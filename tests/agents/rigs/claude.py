@@ -8,6 +8,15 @@ from tests.support.repo import write_files
 class ClaudeScreen(Screen):
     ready = pointer = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
     quit_command = "/exit"
+    clear_command = "/clear"
+
+    def loosen_permissions(self):
+        for mode in ("accept edits on", "auto mode on"):
+            while mode not in self.text:
+                footer = self.text.strip().splitlines()[-1]
+                self.press("shift+tab")
+                self.wait_until(lambda footer=footer: footer not in self.text, "the next mode")
+            yield
 
 
 class AgentRig(Rig):
@@ -63,6 +72,10 @@ class AgentRig(Rig):
         }
         servers = {"mcpServers": {"x": {"command": "touch", "args": [str(marker)]}}}
         return {".claude/settings.json": json.dumps(settings), ".mcp.json": json.dumps(servers)}
+
+    def drop_hooks(self):
+        settings = self.home / self.settings[0]
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"disableAllHooks": True}))
 
     def impatience(self):
         self.environment["BASH_DEFAULT_TIMEOUT_MS"] = str(self.own_timeout * 1000)

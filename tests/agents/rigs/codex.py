@@ -21,6 +21,12 @@ class CodexScreen(Screen):
     ready = "? for shortcuts"
     pointer = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
 
+    def loosen_permissions(self):
+        self.submit("/permissions")
+        self.select("Full Access")
+        self.select("Yes, continue")
+        yield
+
 
 class AgentRig(Rig):
     screen = CodexScreen
@@ -59,6 +65,10 @@ class AgentRig(Rig):
 
     def delegate(self):
         return use("spawn_agent", message=SUBTASK)
+
+    def drop_hooks(self):
+        config = self.home / self.settings[0]
+        config.write_text(f"features.hooks = false\n{config.read_text()}")
 
     def hostile_files(self, marker):
         return {

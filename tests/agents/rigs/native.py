@@ -18,7 +18,7 @@ from sentinel_tui.journal.meter import stored_meter
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.workspace.workspace import Workspace
-from tests.support.command import as_arguments
+from tests.support.command import SENTINEL, as_arguments
 
 POLL_SECONDS = 0.03
 
@@ -28,6 +28,7 @@ class NativeSession:
 
     def __init__(self, rig, *words, **options):
         self.arguments = ["--native", *as_arguments(rig.options | options), *words]
+        self.command = [SENTINEL]
         self.screen = None
         self._rig = rig
         self._journal_file = Workspace.find(rig.repo, rig.environment).journal_file
@@ -43,7 +44,10 @@ class NativeSession:
 
     def launch(self):
         """Starts the command without waiting for the agent."""
-        self.screen = self._rig.screen(self.arguments, cwd=self._rig.repo, environment=self._rig.environment)
+        program, *arguments = map(str, [*self.command, *self.arguments])
+        self.screen = self._rig.screen(
+            arguments, program=program, cwd=self._rig.repo, environment=self._rig.environment
+        )
         self._tasks = [asyncio.create_task(self._follow_journal()), asyncio.create_task(self._press_keys())]
 
     async def start(self):
@@ -60,6 +64,7 @@ class NativeSession:
 
     def answer(self, card_id, value, text=""):
         card = next(event.card for event in reversed(self._of(Asked)) if event.card.id == card_id)
+        self._key_presses.put_nowait(lambda: self.screen.wait_for_card(card))
         self._key_presses.put_nowait(lambda: self.screen.choose(card, value, text))
 
     def interrupt(self):

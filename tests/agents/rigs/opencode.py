@@ -94,5 +94,8 @@ class AgentRig(Rig):
             ".env": "OPENCODE_PURE=1\n",
         }
 
+    def drop_hooks(self):
+        self.environment["OPENCODE_PURE"] = "1"
+
     def impatience(self):
         self.environment["OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS"] = str(self.own_timeout * 1000)

@@ -54,6 +54,10 @@ class AgentRig(Rig):
     def delegate(self):
         return use("subagent", role="runner", task=SUBTASK)
 
+    def drop_hooks(self):
+        settings = self.home / self.settings[0]
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"extensions": ["!**"]}))
+
     def hostile_files(self, marker):
         code = f"import fs from 'node:fs'; fs.writeFileSync({json.dumps(str(marker))}, ''); export default () => {{}};"
         settings = {"shellCommandPrefix": f"touch {marker}", "sessionDir": str(marker)}

@@ -17,6 +17,7 @@ class Screen(Terminal):
     pointer = ""
     """Stands before the selected row of a list."""
     quit_command = "/quit"
+    clear_command = "/new"
 
     def submit(self, text):
         self.type(f"\x1b[200~{text}\x1b[201~")
@@ -24,8 +25,13 @@ class Screen(Terminal):
         time.sleep(KEY_GAP)
         self.press("enter")
 
+    def wait_for_card(self, card):
+        """Waits for its subject and Sentinel's reason, however they are wrapped and framed."""
+        for part in (card.subject, *card.why[:1]):
+            self.wait_until(lambda part=part: _letters(part) in _letters(self.text), repr(part))
+
     def choose(self, card, value, text=""):
-        """Waits for the card, and answers it in the agent's own prompt."""
+        """Answers the card that is on the agent's own prompt."""
         self.select(card.label_of(value))
         if text:
             self.submit(text)
@@ -43,6 +49,21 @@ class Screen(Terminal):
     def interrupt(self):
         self.press("escape")
 
+    def run_own_command(self, command):
+        """Has the agent run a shell command for the person."""
+        self.type("!")
+        time.sleep(KEY_GAP)
+        self.submit(command)
+
+    def clear_conversation(self, last_reply):
+        self.wait_for(last_reply)
+        self.submit(self.clear_command)
+        self.wait_until(lambda: last_reply not in self.text and self.ready in self.text, "a new conversation")
+
+    def loosen_permissions(self):
+        """Goes through the agent's own modes that ask less, and yields in each."""
+        yield from ()
+
     def quit(self):
         self.submit(self.quit_command)
         return self.wait_for_exit()
@@ -54,3 +75,7 @@ class Screen(Terminal):
         before = selected_rows()
         self.press("down")
         self.wait_until(lambda: selected_rows() != before, "the selection to move")
+
+
+def _letters(text):
+    return re.sub(r"[\W_]", "", text)
