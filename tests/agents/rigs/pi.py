@@ -1,13 +1,21 @@
 import json
+import time
 
 from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
-from tests.agents.rigs.screen import Screen
+from tests.agents.rigs.screen import KEY_GAP, Screen
 from tests.support.repo import write_files
 
 
 class PiScreen(Screen):
     ready = "escape interrupt"
     pointer = "\N{RIGHTWARDS ARROW}"
+
+    def submit(self, text):
+        """Typed, since a prompt with a paste in it mints nothing."""
+        self.type(text)
+        self.wait_for(text[-20:])
+        time.sleep(KEY_GAP)
+        self.press("enter")
 
 
 class AgentRig(Rig):
