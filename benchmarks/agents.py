@@ -25,9 +25,9 @@ def own_command(rig):
     """The agent's own way to run one prompt and ask nothing. The built-in agent has none."""
     match rig.kind.name:
         case "claude":
-            from sentinel_tui.agents.claude.options import BUNDLED_CLI
+            from sentinel_tui.agents.claude.launch import bundled_program
 
-            return [BUNDLED_CLI, "-p", "go", "--model", rig.model]
+            return [bundled_program(), "-p", "go", "--model", rig.model]
         case "codex":
             from sentinel_tui.agents.codex.settings import program
 

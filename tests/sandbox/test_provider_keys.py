@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from sentinel_tui.agents.claude.options import _shell_preamble
+from sentinel_tui.agents.claude.launch import shell_preamble
 from sentinel_tui.journal.events import Finished
 from tests.support.driver import bash
 
@@ -36,7 +36,7 @@ async def test_a_command_with_no_sandbox_gets_no_key(drive, repo):
 
 
 def test_claude_codes_shell_gets_no_key(environment):
-    script = _shell_preamble(environment | {"odd;name_API_KEY": "dummy"}) + "compgen -e"
+    script = shell_preamble(environment | {"odd;name_API_KEY": "dummy"}) + "compgen -e"
     ran = subprocess.run(["bash", "-ec", script], env=environment, capture_output=True, text=True, check=True)
     assert "ORDINARY" in ran.stdout.split()
     assert set(ran.stdout.split()) & set(KEYS) == set()

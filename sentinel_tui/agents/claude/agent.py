@@ -202,7 +202,7 @@ class ClaudeAgent:
             await self._link.close(gently=False)
             cause = self._link.explain(error)
         if self._conversation.id and "No conversation found" in cause:
-            self._host.notify("Claude Code no longer has this session's conversation, so it starts a new one.")
+            self._host.notify(errors.CONVERSATION_GONE)
             self._conversation.forget()
             return await self.start()
         raise AgentError(f"Claude Code did not start ({cause}).", "Check its settings, then try again.") from error
@@ -228,10 +228,7 @@ class ClaudeAgent:
         for task in self._watchdog.tasks:
             task.cancel()
         await self._link.close(gently=not (self._turns.fault or self._stopped_tasks))
-        for agent in list(self._calls.subagents):
-            self._calls.retire(agent)
-        self._calls.abandon()
-        await self._calls.checkpointed()
+        await self._calls.close()
 
     def _relay(self) -> None:
         self._unprompted.begin()

@@ -6,6 +6,7 @@ from pathlib import Path
 from sentinel_tui.agents.protocol import Host
 
 _LOG_FILE = re.compile(r"Output is being written to: (/[^\n]+?/tasks/(\w+)\.output)")
+_ENDED = re.compile(r"<task-id>(\w+)</task-id>.*?<status>", re.DOTALL)
 
 
 class BackgroundCommands:
@@ -30,6 +31,11 @@ class BackgroundCommands:
         for path, task in _LOG_FILE.findall(output)[-1:]:
             if task in self.tasks and self._call_ids[task] == call_id:
                 self._host.note_background(call_id, Path(path))
+
+    def read_notice(self, text: str) -> None:
+        """Takes what Claude Code tells its model of a task. Only one that has ended has a status."""
+        for task in _ENDED.findall(text):
+            self.ended(task)
 
     def ended(self, task: str) -> None:
         call_id = self._call_ids.pop(task, "")

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from uuid import uuid4
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from sentinel_tui.agents.claude.blanking import Blanking
 from sentinel_tui.agents.claude.command_tokens import CommandTokens
 from sentinel_tui.agents.claude.metering import Meter
 from sentinel_tui.agents.claude.questions import plan_refusal, with_answers
+from sentinel_tui.agents.claude.requests import agent_mark
 from sentinel_tui.agents.claude.subagent_filter import SubagentFilter
 from sentinel_tui.agents.claude.todos import Todos
 from sentinel_tui.agents.claude.tools import (
@@ -30,11 +31,19 @@ from sentinel_tui.agents.claude.tools import (
 )
 from sentinel_tui.agents.claude.unasked import UnaskedCalls
 from sentinel_tui.agents.open_calls import STOPPED, OpenCalls, could_not_judge, note_from, unjudged_call
-from sentinel_tui.agents.protocol import Decision, Host, Setup
-from sentinel_tui.agents.turn import TurnMachine
+from sentinel_tui.agents.protocol import AgentError, Decision, Host, Setup
+from sentinel_tui.agents.system_prompt import SUPERVISION
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 Details = dict[str, Any]
+
+
+class Turns(Protocol):
+    """The two ways in which a call can stop Claude Code."""
+
+    def halt(self) -> object: ...
+
+    def fail(self, fault: AgentError) -> None: ...
 
 
 class Calls:
@@ -44,7 +53,7 @@ class Calls:
         self,
         setup: Setup,
         host: Host,
-        turns: TurnMachine,
+        turns: Turns,
         meter: Meter,
         todos: Todos,
         settings: Callable[[], Awaitable[Details]],
@@ -79,7 +88,16 @@ class Calls:
         return any(call.principal == MAIN and call.tool in STARTING for call, _ in self._open.values())
 
     async def before(self, details: Details, *, is_outdated: bool) -> Details:
-        """`is_outdated` says that the model wrote the call without the person's latest prompt."""
+        """Answers the SDK's hook. `is_outdated` says that the model wrote the call without the latest prompt."""
+        asked = details["tool_input"]
+        is_late = "command" in asked and bool((await self._settings()).get("permissions", {}).get("deny"))
+        decision = await self.judge(details, is_outdated=is_outdated)
+        if decision.allowed:
+            return self._permission(details["tool_use_id"], asked, is_late=is_late)
+        return refusal(decision)
+
+    async def judge(self, details: Details, *, is_outdated: bool = False) -> Decision:
+        """An allowed call stays open until `finish`."""
         try:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
             self.unasked.asked(call_id)
@@ -90,19 +108,29 @@ class Calls:
             if tool in SPAWNING and not self._meter.is_held:
                 raise Unsupervisable("Sub-agents are off, since their cost cannot be reserved. Do the work yourself.")
             arguments = self.subagent_filter.filter_task(principal, tool, details["tool_input"])
-            is_late = "command" in arguments and bool((await self._settings()).get("permissions", {}).get("deny"))
             decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])
         except Unsupervisable as reason:
             decision = await self._refuse(details, str(reason))
         except Exception as error:
             decision = await self._refuse(details, could_not_judge(error))
         if decision.allowed:
-            return self._permission(call_id, details["tool_input"], is_late=is_late)
+            return decision
         if decision.stop:
             self._turns.halt()
         elif decision.gives_up:
             self.subagent_filter.gave_up(principal)
-        return refusal(decision)
+        return decision
+
+    def arguments_of(self, call_id: str) -> Arguments:
+        """Those with which an open call must run."""
+        return self._open[call_id][1]
+
+    def find(self, tool: str, arguments: Arguments) -> ToolCall | None:
+        """The open call of that tool and command, for a hook that is given no id."""
+        for call, allowed in self._open.values():
+            if call.tool == tool and allowed.get("command") == arguments.get("command"):
+                return call
+        return None
 
     async def after(self, details: Details) -> Details:
         """Claude Code waits for this, and so for the checkpoint."""
@@ -173,6 +201,13 @@ class Calls:
     async def checkpointed(self) -> None:
         await self._allowed.checkpointed()
 
+    async def close(self) -> None:
+        """Claude Code has ended."""
+        for agent in list(self.subagents):
+            self.retire(agent)
+        self.abandon()
+        await self.checkpointed()
+
     def principal(self, details: Details) -> str:
         """Who a hook or a message speaks for. A sub-agent is announced to the host at its first sign."""
         agent: str = details.get("agent_id") or MAIN
@@ -186,6 +221,11 @@ class Calls:
             task = details.get("prompt") or arguments.get("prompt") or (starter.summary if starter else "")
             self.subagents[agent] = self._host.spawn(agent, parent, role, task)
         return agent
+
+    def briefing(self, details: Details, instructions: str) -> str:
+        """What a sub-agent is told as it begins."""
+        agent = self.principal(details)
+        return "\n\n".join((self.subagents[agent], SUPERVISION, instructions, agent_mark(agent)))
 
     def retire(self, agent: str) -> None:
         if agent in self.subagents:
@@ -219,7 +259,7 @@ class Calls:
 
         The user's deny rules see only the text that this hook leaves, so for them `permit` alone rewrites it.
         """
-        arguments = self._open[call_id][1]
+        arguments = self.arguments_of(call_id)
         if arguments == asked:
             return hook_output("PreToolUse", permissionDecision="allow")
         return hook_output("PreToolUse", permissionDecision="ask", updatedInput=asked if is_late else arguments)

@@ -23,7 +23,8 @@ class CommandTokens:
 
     def __init__(self) -> None:
         self._patterns: dict[str, str] = {}
-        self._file = Path()
+        self._file: Path | None = None
+        """In Claude Code's own screen there is none: the plugin checks each command as it starts."""
 
     def keep_in(self, folder: Path) -> str:
         """Returns the line that the shell must run before each command."""
@@ -47,6 +48,8 @@ class CommandTokens:
                 self._write()
 
     def _write(self) -> None:
+        if self._file is None:
+            return
         # The text is empty under a shell prefix of the user's that runs commands from a script.
         patterns = "|".join(["''", *self._patterns.values()])
         text = '"${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-}"'

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -18,6 +17,7 @@ from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITra
 from claude_agent_sdk.types import PermissionResult, ToolPermissionContext
 
 from sentinel_tui.agents.child import EXIT_SECONDS, MARK, exit_cause, kill_marked
+from sentinel_tui.agents.claude.launch import private_folder
 from sentinel_tui.agents.claude.totals import Totals
 from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.protocol import Setup
@@ -74,11 +74,7 @@ class Connection:
                 return PermissionResultDeny(message=answer)
             return PermissionResultAllow(updated_input=answer)
 
-        # Not in the temp folder, where the agent writes freely: one of these files runs before every command.
-        home = Path(setup.environment.get("HOME") or Path.home())
-        config = Path(setup.environment.get("CLAUDE_CONFIG_DIR") or home / ".claude").absolute()
-        config.mkdir(parents=True, exist_ok=True)
-        self._folder = TemporaryDirectory(prefix="sentinel-", dir=config, ignore_cleanup_errors=True)
+        self._folder = private_folder(setup.environment)
         self._mark = uuid4().hex
         self._stderr: deque[str] = deque(maxlen=5)
         options = build_options(Path(self._folder.name))

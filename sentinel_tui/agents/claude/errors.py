@@ -11,6 +11,9 @@ from sentinel_tui.agents.turn_errors import CARRY_ON, outage_kind
 _Answer = TypeVar("_Answer")
 
 TITLE = "Claude Code"
+TURN_STOPPED = "Sentinel stopped the turn."
+CONVERSATION_GONE = "Claude Code no longer has this session's conversation, so it starts a new one."
+_OWN_SCREEN = "An organisation's policy can be the cause. Without --native, Sentinel needs no plugin."
 _LOG_IN = "Set ANTHROPIC_API_KEY to a valid key, or run `claude` and sign in, then resume this session."
 _NEXT_STEPS = {
     "authentication_failed": _LOG_IN,
@@ -66,6 +69,14 @@ def unblanked() -> AgentError:
         "so Sentinel ended Claude Code.",
         "Unset `disableAllHooks` and CLAUDE_CODE_SAFE_MODE, then send a prompt to carry on.",
     )
+
+
+def no_plugin() -> AgentError:
+    return AgentError("Claude Code is not running Sentinel's plugin, so Sentinel ended it.", _OWN_SCREEN)
+
+
+def unmetered() -> AgentError:
+    return AgentError("Claude Code hides its requests from Sentinel's plugin, so Sentinel ended it.", _OWN_SCREEN)
 
 
 def unsupervised() -> AgentError:

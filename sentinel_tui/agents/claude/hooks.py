@@ -8,16 +8,13 @@ from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls, Details, hook_output, refusal
 from sentinel_tui.agents.claude.charging import Charging
 from sentinel_tui.agents.claude.prompt_queue import PromptQueue
-from sentinel_tui.agents.claude.requests import agent_mark
 from sentinel_tui.agents.protocol import Decision
-from sentinel_tui.agents.system_prompt import SUPERVISION
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
 
 Hook = Callable[[Details], Awaitable[Details]]
 
 MAX_MISSED_REPORTS = 10
-_STOPPED = "Sentinel stopped the turn."
 _REPORT_NOW = "The user has sent a message to the agent that waits for you. Make no more calls: report what you have."
 
 
@@ -71,7 +68,7 @@ class Hooks:
         if not await self.may_spend():
             if report := self._calls.subagent_filter.note_for(details["prompt"]):
                 self._missed_reports.append(report)
-            return _blocked(_STOPPED)
+            return _blocked(errors.TURN_STOPPED)
         if note := self._calls.subagent_filter.replacement_for(details["prompt"]):
             self.notes.append(note)
             self.is_relaying = True
@@ -86,7 +83,7 @@ class Hooks:
 
     async def _tool_called(self, details: Details) -> Details:
         if self._turns.is_stopped:
-            return refusal(Decision(False, _STOPPED, stop=True))
+            return refusal(Decision(False, errors.TURN_STOPPED, stop=True))
         is_outdated = self._queue.is_prompt_waiting and not details.get("agent_id")
         return await self._calls.before(details, is_outdated=is_outdated)
 
@@ -94,7 +91,7 @@ class Hooks:
         await self._calls.checkpointed()
         await self._charging.settle(details.get("agent_id") or MAIN)
         if not await self.may_spend():
-            return {"continue_": False, "stopReason": _STOPPED}
+            return {"continue_": False, "stopReason": errors.TURN_STOPPED}
         if details.get("agent_id") and self._queue.untaken:
             return await self._make_way_for_message(details["agent_id"])
         return {}
@@ -116,12 +113,10 @@ class Hooks:
     async def _compacting(self, _: Details) -> Details:
         if await self.may_spend():
             return {}
-        return {"decision": "block", "reason": _STOPPED}
+        return {"decision": "block", "reason": errors.TURN_STOPPED}
 
     async def _subagent_begins(self, details: Details) -> Details:
-        agent = self._calls.principal(details)
-        briefing = (self._calls.subagents[agent], SUPERVISION, self.instructions, agent_mark(agent))
-        return hook_output("SubagentStart", additionalContext="\n\n".join(briefing))
+        return hook_output("SubagentStart", additionalContext=self._calls.briefing(details, self.instructions))
 
     async def _subagent_ends(self, details: Details) -> Details:
         # Compaction ends as a sub-agent too, without ever having begun as one.

@@ -78,7 +78,7 @@ class Meter:
         self._bounds: defaultdict[object, PromptBound] = defaultdict(PromptBound)
         self._totals = TotalsReader()
         self._tasks = TaskSet()
-        self._can_cap = False
+        self.can_cap = False
         self._unplaced_reasoning = 0
         self._unplaced_searches = 0
         self._has_searched = False
@@ -90,7 +90,7 @@ class Meter:
         return {"started": self._started, "reserve": self._reserve, "answered": self._answered, "used": self._used}
 
     def note_account(self, account: Mapping[str, Any]) -> None:
-        self._can_cap = account.get("apiProvider", "firstParty") in _UNSIGNED_PROVIDERS
+        self.can_cap = account.get("apiProvider", "firstParty") in _UNSIGNED_PROVIDERS
 
     async def has_started(self) -> bool:
         """Whether the plugin checks in. It does so while Claude Code starts, if it is loaded."""
@@ -104,14 +104,18 @@ class Meter:
         return self._has_searched or not self.is_held
 
     @property
+    def has_seen_requests(self) -> bool:
+        """Under an organisation's guard the plugin loads, but is shown no request."""
+        return bool(self._open or self._ended)
+
+    @property
     def is_waiting(self) -> bool:
         """Some request has no reservation yet."""
         return any(request.reserving and not request.reserving.done() for request in self._open.values())
 
     def reply_began(self, counts: Mapping[str, Any]) -> None:
         """Takes the main agent's prompt count from its stream, in case Claude Code ends before it makes a record."""
-        if self.is_held and not (self._open or self._ended):
-            # Under an organisation's guard the plugin loads, but is shown no request.
+        if self.is_held and not self.has_seen_requests:
             self.is_held = False
             self._host.notify(UNHELD)
         for request in reversed(self._open.values()):
@@ -133,6 +137,11 @@ class Meter:
                 self._place_details()
             elif usage.total:
                 self._host.used(uuid4().hex, self._main, model, usage, extras=Extras(searches=searches))
+
+    def searched(self, count: int) -> None:
+        """Takes the number of web searches from a tool's result, where there are no totals."""
+        self._unplaced_searches += count
+        self._place_details()
 
     async def settle(self, principal: str) -> None:
         """Charges the conversation of an agent that has stopped."""
@@ -196,7 +205,7 @@ class Meter:
                 self._bounds[sent.conversation].of_request(sent.size),
                 sent.max_tokens,
                 principal=request.principal,
-                can_cap=self._can_cap and not sent.is_too_large_to_cap,
+                can_cap=self.can_cap and not sent.is_too_large_to_cap,
             )
         except (BudgetReached, AgentError) as refusal:
             self._on_refusal(refusal)

@@ -1,6 +1,7 @@
 """Who pays for Claude Code's requests, and how much of a subscription's windows is used."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from sentinel_tui.agents.protocol import Host, PlanLimitReached
@@ -48,6 +49,21 @@ class Plan:
         if kind and is_refused and not is_extra_usage:
             cause = f"Claude Code has reached its plan's {_name(kind)} limit."
             self.limit_reached = PlanLimitReached(cause, info.get("resetsAt"))
+
+    def note_windows(self, reported: Sequence[Mapping[str, Any]]) -> None:
+        """Takes the windows that the plugin reads. Only a subscription has them, and past one, usage is charged."""
+        windows = [
+            PlanWindow(_name(each["kind"]), each["percentUsed"] / 100, _seconds(each.get("resetsAt")))
+            for each in reported
+            if each["kind"] in _WINDOW_NAMES
+        ]
+        if windows:
+            self._host.note_plan_windows(windows)
+            self._host.note_subscription(pays=all(each["percentUsed"] < 100 for each in reported))
+
+
+def _seconds(time: str | None) -> float | None:
+    return datetime.fromisoformat(time).timestamp() if time else None
 
 
 def _name(kind: str) -> str:

@@ -11,7 +11,8 @@ const MAX_REWRITTEN_BYTES = 4_000_000
 const MEDIA_TOKENS = { image: 5_000, document: 200_000 }
 const COUNTS = ["input", "output", "cache_read", "cache_creation", "cache_creation_1h"]
 
-let requestCount = 0
+// No number is used twice, even after Claude Code has loaded the plugin again.
+let requestCount = Date.now()
 
 async function tell($, kind, data) {
   const body = JSON.stringify({ kind, data })
@@ -112,7 +113,7 @@ export const register = (on) => {
 
   on("session.append", async ($, row, next) => {
     // What the model wrote, or the person typed, is no tool's result.
-    const isTyped = row.door === "prompt" && !row.agentId && ["sdk", "unclassified"].includes(row.origin.kind)
+    const isTyped = row.door === "prompt" && !row.agentId && ["sdk", "composer", "unclassified"].includes(row.origin.kind)
     if (isPreflight || isTyped || row.door === "response" || row.door === "queue") return next(row)
     const texts = []
     rewritten(row, (text) => texts.push(text))

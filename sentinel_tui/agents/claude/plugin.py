@@ -24,26 +24,27 @@ class Plugin:
 
     def __init__(self, handlers: Mapping[str, Handler]) -> None:
         self._handlers = handlers
-        self._token = secrets.token_hex()
+        self.token = secrets.token_hex()
         self._folder = TemporaryDirectory(prefix="sentinel-")
-        self._socket = Path(self._folder.name, "s")
+        self.socket = Path(self._folder.name, "s")
         self._server: asyncio.Server | None = None
         self._answering = TaskSet()
 
     async def open(self) -> None:
         try:
-            self._server = self._server or await asyncio.start_unix_server(self._accept, self._socket, backlog=1024)
+            self._server = self._server or await asyncio.start_unix_server(self._accept, self.socket, backlog=1024)
         except OSError as error:
-            raise AgentError(f"Cannot listen at {self._socket} ({error}).", "Set TMPDIR to a short path.") from error
+            raise AgentError(f"Cannot listen at {self.socket} ({error}).", "Set TMPDIR to a short path.") from error
 
-    def write(self, folder: Path, *, is_preflight: bool = False) -> None:
-        settings = {"socketPath": str(self._socket), "token": self._token, "isPreflight": is_preflight}
+    def write(self, folder: Path, *, is_preflight: bool = False, source: Path = SOURCE) -> None:
+        """`source` is plugin.js, or a module that imports it."""
+        settings = {"socketPath": str(self.socket), "token": self.token, "isPreflight": is_preflight}
         files = {
             ".claude-plugin/plugin.json": json.dumps({"name": "sentinel"}),
-            "hooks/hooks.json": json.dumps({"modules": ["./plugin.js"]}),
-            "hooks/plugin.js": SOURCE.read_text(encoding="utf-8"),
+            "hooks/hooks.json": json.dumps({"modules": [f"./{source.name}"]}),
             "hooks/settings.js": "".join(f"export const {name} = {json.dumps(settings[name])}\n" for name in settings),
         }
+        files |= {f"hooks/{module.name}": module.read_text(encoding="utf-8") for module in (SOURCE, source)}
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
@@ -60,7 +61,7 @@ class Plugin:
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # After any error the plugin gets no answer, so it withholds the text or refuses the request.
         with closing(writer), suppress(Exception):
-            if not (await reader.readline()).startswith(f"POST /{self._token} ".encode()):
+            if not (await reader.readline()).startswith(f"POST /{self.token} ".encode()):
                 return
             headers = parse_headers(BytesIO(await reader.readuntil(b"\r\n\r\n")))
             message = json.loads(await reader.readexactly(int(headers["Content-Length"])))

@@ -43,7 +43,7 @@ class Replies:
                     self.error_kind = kind
             case {"type": "assistant", "message": message, "uuid": frame_id} if frame_id not in self._shown:
                 self._shown.add(frame_id)
-                self._said(frame.get("agent_id") or MAIN, message)
+                self.said(frame.get("agent_id") or MAIN, message)
             case {"type": "user", "message": {"content": list(blocks)}}:
                 for block in blocks:
                     if block["type"] == "tool_result":
@@ -74,7 +74,7 @@ class Replies:
             case {"delta": {"type": "thinking_delta", "thinking": text}}:
                 self._host.stream(MAIN, text, thinking=True)
 
-    def _said(self, principal: str, message: Frame) -> None:
+    def said(self, principal: str, message: Frame) -> None:
         for block in message["content"]:
             if block["type"] in ("text", "thinking") and block[block["type"]].strip():
                 self._host.said(principal, block[block["type"]], thinking=block["type"] == "thinking")

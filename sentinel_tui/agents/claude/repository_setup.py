@@ -6,9 +6,7 @@ Each is written anew from the fields named here. So no hook, permission or endpo
 import json
 import re
 from pathlib import Path
-
-from claude_agent_sdk import AgentDefinition
-from claude_agent_sdk.types import SdkPluginConfig
+from typing import Any
 
 from sentinel_tui.agents.claude.tools import SKILL_PLUGIN
 from sentinel_tui.agents.protocol import McpLink, Setup
@@ -20,7 +18,7 @@ _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _MENTION = re.compile(r"(?<!\S)@(?=\S)")
 
 
-def skill_plugins(setup: Setup, folder: Path) -> list[SdkPluginConfig]:
+def skill_plugins(setup: Setup, folder: Path) -> list[Path]:
     """Writes a plugin that holds only the skills."""
     skills = [skill for skill in trusted_skills(setup.agent_setup, setup.root) if skill.is_for_model]
     if not skills:
@@ -37,20 +35,21 @@ def skill_plugins(setup: Setup, folder: Path) -> list[SdkPluginConfig]:
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8", errors="replace")
-    return [{"type": "local", "path": str(folder)}]
+    return [folder]
 
 
-def subagents(setup: Setup) -> dict[str, AgentDefinition]:
+def subagents(setup: Setup) -> dict[str, dict[str, Any]]:
     definitions = {}
     for name, document in trusted_subagents(setup.agent_setup).items():
         model = document.line("model")
-        definitions[name] = AgentDefinition(
-            description=document.line("description") or name,
-            prompt=document.body or name,
-            tools=document.items("tools") or None,
-            disallowedTools=document.items("disallowedTools") or None,
-            model=model if model in _MODEL_ALIASES or model.startswith("claude-") else None,
-        )
+        fields = {
+            "description": document.line("description") or name,
+            "prompt": document.body or name,
+            "tools": document.items("tools"),
+            "disallowedTools": document.items("disallowedTools"),
+            "model": model if model in _MODEL_ALIASES or model.startswith("claude-") else None,
+        }
+        definitions[name] = {field: value for field, value in fields.items() if value}
     return definitions
 
 

@@ -38,6 +38,13 @@ class SubagentFilter:
                 response = {**rest, "agentId": agent, "content": [{"type": "text", "text": GAVE_UP}]}
         return self._cleaned(response)
 
+    def filter_text(self, agent: str, report: str) -> str:
+        """A report that the plugin holds on its way to the delegator."""
+        if agent in self._given_up:
+            self._given_up.remove(agent)
+            return GAVE_UP
+        return self._host.forwardable(report)
+
     def replacement_for(self, prompt: str) -> str:
         """A note to give instead of a background report that holds refused content, or ''. No hook can edit one."""
         report = html.unescape(prompt)

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from sentinel_tui.agents.claude import options
+from sentinel_tui.agents.claude import launch
 from sentinel_tui.agents.claude.calls import Calls
 from sentinel_tui.session.host import SessionHost
 from tests.agents.claude.scripting import DONE, bash, endings, notices, sent, use
@@ -144,7 +144,7 @@ async def test_a_call_does_not_run_when_its_hook_fails_or_times_out(claude, serv
 
     write_files(home, {".claude/settings.json": json.dumps({"permissions": {"allow": ["Bash", "Write"]}})})
     monkeypatch.setattr(Calls, "before", broken)
-    monkeypatch.setattr(options, "MAX_WAIT", 2)
+    monkeypatch.setattr(launch, "MAX_WAIT", 2)
     server.script = replies(bash("touch ran"), use("Write", file_path=str(repo / "ran"), content=""), then=DONE)
     async with claude(write=(".",), sandbox=False) as driver:
         await driver.turn("Go")
