@@ -18,7 +18,7 @@ PIECE = 12
 _JSON_STRING = lazy(r'"(?:[^"\\]++|\\.)*+"')
 
 # What follows runs over JSON, where a line starts after the two characters `\n`.
-_START = r"(?:(?<![A-Za-z0-9+/])|(?<=\\[nrt]))"
+_START = r"(?:(?<![A-Za-z0-9+/])|(?<=\\[nrt])|(?<=://))"
 # A value holds nothing that ends a JSON string or that a shell would run, so blanking it hides no command.
 _VALUE = r"""[^\s"'`\\$&;|<>(){}\[\],]"""
 _QUOTE = r"""(?:\\(?:\\\\)*"|')?"""

@@ -19,6 +19,7 @@ SECRETS = [
     f"sk-ant-{MARK}0123456789abcdef",
     f"postgres://app:{MARK}@localhost/shop",
     f"Authorization: Bearer {MARK}.x",
+    f"https://ghp_{MARK}{'k3Jd9' * 6}@example.com/shop.git",
     f"DEPLOY_TOKEN={MARK}",
     f'PGPASSWORD="{MARK}"',
     f"--token={MARK}",

@@ -43,7 +43,7 @@ class ReviewScreen(ModalScreen[None]):
         self.view = ReviewView(self.state, self._show, self._fail)
         self._actions = ReviewActions(self.view, host, self._say)
         self._note, self._note_is_error, self._noted_at = "", False, 0.0
-        self._bar = TextCanvas("scopes", lambda palette, *_: self._bar_text(palette), "bar")
+        self._bar = TextCanvas("scopes", lambda palette, width, _: self._bar_text(palette, width), "bar")
         self._notes = TextCanvas("note", lambda palette, *_: self._note_text(palette))
         self._hints = TextCanvas("keys", lambda _palette, width, _: self._hints_text(width), "hints")
         self._notes.display = False
@@ -81,9 +81,9 @@ class ReviewScreen(ModalScreen[None]):
         for canvas in (self._bar, self._notes, self._hints):
             canvas.update()
 
-    def _bar_text(self, palette: Palette) -> Text:
+    def _bar_text(self, palette: Palette, width: int) -> Text:
         keys = {name: key_for(self, f"scope('{name}')") for name in wording.SCOPES}
-        return wording.scope_bar(self.state, keys, palette)
+        return wording.scope_bar(self.state, keys, palette, width)
 
     def _note_text(self, palette: Palette) -> Text:
         if self._note:

@@ -23,14 +23,22 @@ STATUS_LETTERS = {"added": "A", "changed": "M", "deleted": "D", "renamed": "R"}
 SHORT_ID = 8
 
 
-def scope_bar(state: ReviewState, keys: dict[ScopeName, str], palette: Palette) -> Text:
+def scope_bar(state: ReviewState, keys: dict[ScopeName, str], palette: Palette, width: int) -> Text:
+    """Where that is too wide, the other scopes show only their keys."""
+    bar = _scope_bar(state, keys, SCOPES, palette)
+    if bar.cell_len > width:
+        return _scope_bar(state, keys, {}, palette)
+    return bar
+
+
+def _scope_bar(state: ReviewState, keys: dict[ScopeName, str], titles: dict[ScopeName, str], palette: Palette) -> Text:
     bar = line("")
     bar.append("Review ", "bold")
-    for name, title in SCOPES.items():
+    for name in SCOPES:
         if name == state.scope:
             bar.append_text(line(f" {keys[name]} {_scope_title(state)} ", f"bold reverse {palette.primary}"))
         else:
-            bar.append(f" {keys[name]} {title} ", palette.muted)
+            bar.append(f" {keys[name]} {titles.get(name, '')}".rstrip() + " ", palette.muted)
     if state.review:
         bar.append(f" {count(len(state.files), 'file')}")
         added, removed = sum(each.lines_added for each in state.files), sum(each.lines_removed for each in state.files)

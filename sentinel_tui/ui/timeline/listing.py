@@ -17,7 +17,8 @@ from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, opening_row
 from sentinel_tui.ui.widgets.cursor_list import CursorList
 
 WHO_COLUMNS, COST_COLUMNS, TIME_COLUMNS = 9, 8, 6
-TIME_FROM_COLUMNS = 80
+FEWEST_CHANGES_COLUMNS = 16
+COST_FROM_COLUMNS, TIME_FROM_COLUMNS = 66, 80
 
 
 class TimelineList(CursorList, can_focus=True):
@@ -106,11 +107,13 @@ class TimelineList(CursorList, can_focus=True):
 
     def _columns(self, index: int, width: int) -> Text:
         palette, row = palette_of(self), self.rows[index]
+        changes_columns = max(width // 4, FEWEST_CHANGES_COLUMNS)
         cells = [
             (line(self._who(row), palette.muted), WHO_COLUMNS + 3 * (width >= TIME_FROM_COLUMNS)),
-            (what_changed(row, palette, width // 4), width // 4),
-            (line(self._cost(row).rjust(COST_COLUMNS), palette.muted), COST_COLUMNS),
+            (what_changed(row, palette, changes_columns), changes_columns),
         ]
+        if width >= COST_FROM_COLUMNS:
+            cells.append((line(self._cost(row).rjust(COST_COLUMNS), palette.muted), COST_COLUMNS))
         if width >= TIME_FROM_COLUMNS:
             cells.append((line(_when(row).rjust(TIME_COLUMNS), palette.muted), TIME_COLUMNS))
         cells.insert(0, (struck(self._what(row), row, palette), width - sum(cell_width + 1 for _, cell_width in cells)))

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, closing
 import pytest
 from msgspec.structs import replace
 
-from sentinel_tui.agents.script import Reply
+from sentinel_tui.agents.script import Reply, is_preflight
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
 from sentinel_tui.journal.options import Options
@@ -20,6 +20,13 @@ from tests.ui.screen import PRICED, Replies, bash, running, write
 
 PANE = (60, 24)
 MIGRATION = "migrations/0001.sql"
+
+
+class Listening(Replies):
+    def __call__(self, request):
+        if not is_preflight(request):
+            self.conversation = "\n".join(message.text for message in request.messages)
+        return super().__call__(request)
 
 
 @asynccontextmanager
@@ -74,7 +81,7 @@ async def test_cards_are_answered_in_either_terminal(workspace):
 
 
 async def test_comments_and_an_undo_reach_the_agent(workspace):
-    script = Replies(write("notes.txt", "a line to review\n"), Reply("Written."), Reply("Noted."))
+    script = Listening(write("notes.txt", "a line to review\n"), Reply("Written."), Reply("Noted."))
     async with attended(workspace, script) as session:
         session.send("take notes")
         await session.idle()
@@ -95,7 +102,7 @@ async def test_comments_and_an_undo_reach_the_agent(workspace):
             await screen.see("Undid turn 1")
         session.send("go on")
         await session.idle()
-        assert script.heard[-1].count("The user took back earlier changes") == 1
+        assert script.conversation.count("The user took back earlier changes") == 1
         checkpoints = [event.checkpoint.id for event in session.bus.events(only=events.Checkpointed)]
         assert len(checkpoints) == len(set(checkpoints))
 
@@ -131,9 +138,21 @@ async def test_comments_that_a_session_never_took_go_with_its_next_prompt(worksp
         await first.close()
         with pytest.raises(SessionError, match="No terminal has this session open"):
             persons.comment("too late", "")
-    for times_told in (1, 0):
-        script = Replies()
+    for _ in range(2):
+        script = Listening()
         async with attended(workspace, script, resume=first.id) as session:
             session.send("go on")
             await session.idle()
-        assert script.heard[-1].count("rename it") == times_told
+        assert script.conversation.count("rename it") == 1
+
+
+async def test_a_contained_command_cannot_reach_the_journal(workspace):
+    code = f"import sqlite3; sqlite3.connect('{workspace.journal_file}').execute('SELECT count(*) FROM events')"
+    script = Replies(write("reach.py", code), bash("python reach.py"))
+    async with attended(workspace, script, replace(PRICED, ask="irreversible")) as session:
+        await session.open()
+        if session.commands.level != "irreversible":
+            pytest.skip("Commands are not sealed here")
+        session.send("try it")
+        await until(lambda: len(session.bus.events(only=events.Finished)) == 2)
+        assert "sqlite3.OperationalError" in session.bus.events(only=events.Finished)[-1].output
