@@ -1,11 +1,14 @@
 // The extension for Pi's own screen. It adds what RPC mode has built in: commands from Sentinel, and events for it.
 import { setTimeout as sleep } from "node:timers/promises";
 import { createLocalBashOperations, type ExtensionAPI, type ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import { open } from "../channel.mjs";
 import { type Ask, complete, supervise } from "./extension.ts";
 import { Keyboard } from "./keyboard.ts";
 
 const POLL_MS = 50;
+// Of a dialog's frame and Pi's footer, with one to spare.
+const FRAME_ROWS = 12;
 
 // Pi loads this file again at /new, /resume and /reload, but Sentinel takes only one connection.
 const shared = (globalThis[Symbol.for("sentinel")] ??= { send: open(process.env.SENTINEL_CHANNEL) });
@@ -17,8 +20,15 @@ async function canPrompt({ model, modelRegistry: { runtime } }: ExtensionContext
 }
 
 async function showCard({ ui }: ExtensionContext, { title, text, options }, signal: AbortSignal) {
+  let heading = `${title}\n\n${text}`;
+  // Pi cuts off the end of a tall dialog, options and all. Its transcript scrolls.
+  const { columns, rows } = process.stdout;
+  if (wrapTextWithAnsi(heading, columns - 2).length + options.length + FRAME_ROWS > rows) {
+    ui.notify(ui.theme.fg("text", heading), "info");
+    heading = `${title} (Scroll up for all of it.)\n${text.split("\n")[0].slice(0, columns - 2)}`;
+  }
   for (;;) {
-    const label = await ui.select(`${title}\n\n${text}`, options.map((each) => each.label), { signal });
+    const label = await ui.select(heading, options.map((each) => each.label), { signal });
     const option = options.find((each) => each.label === label);
     if (!option?.takes_text) return { value: option?.value };
     const written = await ui.input(label, "", { signal });

@@ -2,10 +2,10 @@
 
 import asyncio
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
-from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Asked, Prompted, TurnEnded
 from tests.agents.rigs.base import use
 from tests.agents.rigs.native import NativeSession
@@ -21,6 +21,7 @@ def rig(repo, environment):
     with ready_rig("pi", repo, environment) as rig:
         rig.use_own_screen()
         rig.prepare_controls()
+        rig.screen = partial(rig.screen, columns=80, rows=24)
         yield rig
 
 
@@ -68,7 +69,7 @@ async def check_a_compaction_is_metered(rig, driver):
 
 async def check_typing_does_not_answer_a_card(rig, driver):
     screen, migration = driver.session.screen, "migrations/0002.sql"
-    script(rig, rig.write(migration, "-- new\n"), Reply("Left it."))
+    script(rig, rig.write(migration, "-- new\n" * 60), "Left it.")
     await asyncio.to_thread(screen.submit, "go on")
     while screen.pointer not in screen.text:
         screen.type("x")
@@ -76,6 +77,7 @@ async def check_typing_does_not_answer_a_card(rig, driver):
     screen.press("enter")
     card = (await driver.until(Asked)).card
     await asyncio.sleep(1.5)
+    assert "Why: It writes" in screen.text
     await asyncio.to_thread(screen.choose, card, "explain", "not-today")
     await turn_ended(driver, 2)
     assert not (rig.repo / migration).exists()
