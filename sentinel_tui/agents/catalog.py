@@ -17,6 +17,7 @@ from msgspec import Struct
 from sentinel_tui.agents.controls import Control
 from sentinel_tui.agents.extras import how_to_add
 from sentinel_tui.agents.protocol import Agent, AgentError, ConfigError, Host, Setup
+from sentinel_tui.errors import UsageError
 from sentinel_tui.repo.environment import PROVIDER_KEYS
 
 _USAGE = {
@@ -101,6 +102,11 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
     def check_server(self, base_url: str | None) -> None:
         if why := self._why_no_server(base_url):
             raise ConfigError(f"{self.title} cannot start: {why}.")
+
+    def check_native(self) -> None:
+        if not self.native:
+            able = ", ".join(name for name, each in AGENTS.items() if each.native)
+            raise UsageError(f"{self.title} runs only in Sentinel's screen. For an agent's own, choose one of: {able}.")
 
     def _why_no_server(self, base_url: str | None) -> str:
         advice = f"it cannot use --base-url. Set {self.server_setting} instead, or choose the built-in agent"

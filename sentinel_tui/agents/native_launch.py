@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from sentinel_tui import __version__
-from sentinel_tui.agents.catalog import AGENTS, AgentKind
+from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.agents.native import NativeAgent
 from sentinel_tui.errors import SessionError, UsageError
 
@@ -28,15 +28,10 @@ class NativeLaunch(Struct, frozen=True):
 
 
 def native_adapter(kind: AgentKind) -> type[NativeAgent]:
-    if not kind.native:
-        raise UsageError(f"{kind.title} cannot run in a screen of its own. With --native, choose {native_agents()}.")
+    kind.check_native()
     module, _, name = kind.native.partition(":")
     adapter: type[NativeAgent] = getattr(import_module(module), name)
     return adapter
-
-
-def native_agents() -> str:
-    return "one of: " + ", ".join(name for name, kind in AGENTS.items() if kind.native)
 
 
 def check_arguments(title: str, arguments: Iterable[str], refused: Mapping[str, str]) -> None:
@@ -62,9 +57,9 @@ def choose_program(
 ) -> tuple[str, str]:
     """The person's own copy if it passes the check, or else the bundled one. And a notice if theirs was passed over.
 
-    A copy inside `trees` is never used, since an agent could have written it. `passed` is a folder for the results.
+    A copy inside `trees` is never used. `passed` is a folder for the results.
     """
-    installed = _installed(adapter.program_name, environment, trees)
+    installed = installed_program(adapter.program_name, environment, trees)
     objection = installed and _objection(adapter, installed, environment, passed)
     if installed and not objection:
         return installed, ""
@@ -81,7 +76,8 @@ def choose_program(
     raise SessionError(f"{kind.title} is not ready: {missing}.")
 
 
-def _installed(name: str, environment: Mapping[str, str], trees: Sequence[Path]) -> str | None:
+def installed_program(name: str, environment: Mapping[str, str], trees: Sequence[Path]) -> str | None:
+    """The first on PATH outside `trees`, where an agent could have written it."""
     for folder in filter(os.path.isabs, environment.get("PATH", "").split(os.pathsep)):
         program = shutil.which(name, path=folder)
         if program:

@@ -1,10 +1,14 @@
 """An agent's own process, on the person's terminal."""
 
 import asyncio
+import os
+import signal
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
+
+import psutil
 
 from sentinel_tui.agents.child import EXIT_SECONDS, MARK, exit_cause, kill_marked
 from sentinel_tui.agents.protocol import AgentError
@@ -15,7 +19,7 @@ class LeftBeforeCheckIn(AgentError):
 
 
 class TerminalProgram:
-    """It has Sentinel's standard streams and process group. `native/terminal.py` sees to signals and terminal modes."""
+    """It has Sentinel's standard streams and process group. `native/` sees to other signals and terminal modes."""
 
     def __init__(self, title: str, process: asyncio.subprocess.Process, mark: str) -> None:
         self.title = title
@@ -31,7 +35,9 @@ class TerminalProgram:
             process = await asyncio.create_subprocess_exec(*command, cwd=cwd, env={**environment, MARK: mark})
         except OSError as error:
             raise AgentError(f"Cannot start {title} ({command[0]}): {error.strerror}.") from error
-        return cls(title, process, mark)
+        program = cls(title, process, mark)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, program._follow_suspension)
+        return program
 
     async def wait_for_check_in(self, check_in: Awaitable[object], seconds: float | None, advice: str) -> None:
         """Raises AgentError, with the program ended, unless `check_in` finishes first and in time.
@@ -71,3 +77,11 @@ class TerminalProgram:
         finally:
             self.kill()
             await asyncio.to_thread(kill_marked, self._mark)
+
+    def _follow_suspension(self) -> None:
+        """On Ctrl+Z a program may stop itself alone. The shell takes the terminal back only if Sentinel stops too."""
+        with suppress(psutil.Error):
+            if self.process.returncode is None and psutil.Process(self.process.pid).status() == psutil.STATUS_STOPPED:
+                os.killpg(0, signal.SIGTSTP)
+                # Sentinel has been continued by now, or no shell is there and the signal was dropped.
+                os.killpg(0, signal.SIGCONT)

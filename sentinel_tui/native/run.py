@@ -15,6 +15,8 @@ from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.events import Checkpointed
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
+from sentinel_tui.loop.viewers import Viewers
+from sentinel_tui.native.pane import WatchPane
 from sentinel_tui.native.terminal import Terminal
 from sentinel_tui.native.view import NativeView
 from sentinel_tui.native.wording import summary
@@ -34,8 +36,11 @@ class NativeRun:
 
     _session: Session
     _view: NativeView
+    _viewers: Viewers
+    _pane: WatchPane
 
-    def __init__(self, origin: Workspace, config: Config) -> None:
+    def __init__(self, origin: Workspace, config: Config, *, wants_pane: bool | None) -> None:
+        self._wants_pane = wants_pane
         self._origin = origin
         self._config = config
         self._terminal = Terminal()
@@ -47,6 +52,8 @@ class NativeRun:
     async def run(self, options: Options, resume: str | None, prompt: str, arguments: Sequence[str]) -> int:
         """Gives the exit status. Raises SessionError where the session cannot be opened."""
         self._open(options, resume, prompt, arguments)
+        for number in (signal.SIGTSTP, signal.SIGCONT, signal.SIGWINCH, signal.SIGTTIN, signal.SIGTTOU):
+            signal.signal(number, signal.SIG_DFL)  # The launcher leaves its own handlers behind.
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGHUP, *KEYBOARD_SIGNALS):
             loop.add_signal_handler(number, self._on_signal, number)
@@ -85,6 +92,8 @@ class NativeRun:
             raise
         self._session.trust.offers_import = True
         self._view = NativeView(self._session, self._terminal)
+        self._viewers = Viewers(self._session)
+        self._pane = WatchPane(workspace, self._terminal)
         if notice:
             self._session.bus.notice("info", notice)
 
@@ -105,6 +114,13 @@ class NativeRun:
             await supervising
 
     async def _supervise(self) -> None:
+        self._viewers.start()
+        try:
+            await self._pane.open(self._session.id, is_wanted=self._wants_pane)
+        except SessionError as error:
+            self._session.bus.notice("warning", f"The pane for `sentinel watch` did not open. {error}")
+        except EOFError:
+            return
         await self._session.start()
         if agent := cast(NativeAgent | None, self._session.lifecycle.agent):
             self._view.attach(agent)
@@ -113,8 +129,9 @@ class NativeRun:
     async def _close(self) -> None:
         was_launched = not self._view.has_terminal
         self._view.detach()
+        self._viewers.stop()
         try:
-            await self._session.close()
+            await asyncio.gather(self._session.close(), self._pane.close())
         finally:
             has_quit = isinstance(self._fault, LeftBeforeCheckIn) or (self._return_code == 0 and not self._fault)
             self._terminal.restore(was_left_in_order=has_quit or not was_launched)

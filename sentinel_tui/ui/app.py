@@ -47,12 +47,19 @@ class SentinelApp(App[None], inherit_bindings=False):
         watch: str | None = None,
         overview: bool = False,
         script: "Script | None" = None,
+        native: bool | None = None,
     ) -> None:
-        """`watch` is a loop's or a session's id, or '' for the latest. Raises SessionError for a faulty theme."""
+        """`watch` is a loop's or a session's id, or '' for the latest. Raises SessionError for a faulty theme.
+
+        `native` is how the first launcher's switch for the agent's own screen starts. With None it has none.
+        """
         super().__init__(Terminal)
         self.workspace, self.tabs = workspace, Tabs(self, workspace, prompt, script)
         self.fault: SessionError | None = None
         """Why the first screen or its agent could not be started."""
+        self.native_choice: tuple[Options, str | None] | None = None
+        """Set when the app has ended to make way for an agent's own screen: the options, and the session to resume."""
+        self._native = native
         self.animation_level = "none"
         self._options, self._resume, self._watch = options, resume, watch
         self._starts_with_overview = overview
@@ -132,10 +139,22 @@ class SentinelApp(App[None], inherit_bindings=False):
         def watch(loop: str) -> None:
             self.tabs.bring_forward(self.tabs.find(loop) or self._watch_tab(loop))
 
+        def start_native(options: Options, record: "SessionRecord | None") -> None:
+            self.native_choice = options, record.id if record else None
+            self.exit()
+
         self.workspace.prepare()
         recent = await asyncio.to_thread(search, self.workspace)
         return Launcher(
-            self.workspace, options, config, recent=recent, start=start, watch=watch, is_new_tab=bool(self.tabs.all)
+            self.workspace,
+            options,
+            config,
+            recent=recent,
+            start=start,
+            watch=watch,
+            is_new_tab=bool(self.tabs.all),
+            start_native=None if self.tabs.all or self._native is None else start_native,
+            native=bool(self._native),
         )
 
     def _watch_tab(self, prefix: str) -> "BaseTab":

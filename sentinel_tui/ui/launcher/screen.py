@@ -27,7 +27,7 @@ from sentinel_tui.ui.launcher.agents import NONE_READY, AgentList
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.field import Field
-from sentinel_tui.workspace.config import Config
+from sentinel_tui.workspace.config import Config, chosen_agent
 from sentinel_tui.workspace.export import search
 from sentinel_tui.workspace.options import read_budget, read_price, read_url
 from sentinel_tui.workspace.workspace import Workspace
@@ -64,6 +64,12 @@ class WorktreeSwitch(TeamSwitch):
     """On makes a worktree for the session or the loop."""
 
     ABOUT = "work in a new worktree and branch"
+
+
+class ScreenSwitch(TeamSwitch):
+    """On gives the terminal to the agent."""
+
+    ABOUT = "use the agent's own screen, supervised"
 
 
 class LevelSwitch(TeamSwitch):
@@ -103,8 +109,13 @@ class Launcher(Screen[None]):
         start: Callable[[Options, SessionRecord | None], Awaitable[None]],
         watch: Callable[[str], None],
         is_new_tab: bool = False,
+        start_native: Callable[[Options, SessionRecord | None], None] | None = None,
+        native: bool = False,
     ) -> None:
-        """`start` takes the options and the session to resume, and `watch` a loop's id. Both raise SessionError."""
+        """`start` takes the options and the session to resume, and `watch` a loop's id. Both raise SessionError.
+
+        With `start_native` the agent's own screen is offered, and `native` chooses it at first.
+        """
         super().__init__()
         self.workspace, self.options, self.start, self._is_new_tab = workspace, options, start, is_new_tab
         self.recent = recent[:MAX_LISTED]
@@ -119,6 +130,9 @@ class Launcher(Screen[None]):
         self.price = Field("optional: dollars per million tokens in and out, such as 3,15", id="price")
         self.team = TeamSwitch(value=bool(options.team), compact=True)
         self.worktree = WorktreeSwitch(value=bool(options.worktree), compact=True)
+        self._start_native = start_native
+        self.native = ScreenSwitch(value=native, compact=True)
+        self._config = config
         self._level_at_first = options.ask or config.ask or "irreversible"
         self.ask = LevelSwitch(value=self._level_at_first == "new", compact=True)
         self.loop_task = Field("optional: a task to work on while you are away", id="task")
@@ -146,6 +160,8 @@ class Launcher(Screen[None]):
                 "Worktree": self.worktree,
             }.items():
                 yield Horizontal(Label(name), field, classes="field")
+            if self._start_native:
+                yield Horizontal(Label("Native"), self.native, classes="field")
             yield self.problem
             if self.recent:
                 self.wanted.placeholder = f"search past sessions ({key_for(self, 'find')})"
@@ -169,7 +185,8 @@ class Launcher(Screen[None]):
 
     def on_resize(self) -> None:
         # The list takes the rows that the form leaves, and scrolls within them.
-        self.sessions.styles.max_height = max(self.size.height - len(self.agents.kinds) - 19, 2)
+        form_rows = len(self.agents.kinds) + 19 + bool(self._start_native)
+        self.sessions.styles.max_height = max(self.size.height - form_rows, 2)
 
     def _list_sessions(self) -> None:
         self.sessions.set_options(map(self._session_label, self.recent))
@@ -258,7 +275,14 @@ class Launcher(Screen[None]):
             prices = Prices(options.price, self._prices)
             if needs_price and prices.cost(options.model or "", Usage()) is None:
                 raise SessionError("This model's price is unknown. Fill in Price, or leave Budget empty.")
-            if resume or not (task or until):
+            if self._start_native and self.native.value:
+                if not resume and (task or until):
+                    raise SessionError("A loop has no screen of the agent's. Switch Native off, or leave Loop empty.")
+                agent = record.options.agent if record else options.agent
+                chosen_agent(agent or "builtin", self._config).check_native()
+                self._is_starting = True
+                self._start_native(options, record)
+            elif resume or not (task or until):
                 self._is_starting = True
                 self.app.call_later(self._start_session, options, record)
             elif not task:
