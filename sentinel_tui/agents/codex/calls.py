@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sentinel_tui.agents.blanks import blanked
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.codex.labels import label
 from sentinel_tui.agents.codex.relay import Relay
 from sentinel_tui.agents.codex.rules import strictest_rule
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
@@ -69,8 +70,6 @@ class Calls:
         self.open = OpenCalls(host)
         self.terminals = Terminals(host)
         self.own_sandbox: OwnSandbox | None = None
-        self.written_commands: dict[str, str] = {}
-        """Each allowed command as the model wrote it, by its call's id."""
         self._relay = relay
         self._host = host
         self._on_stop = on_stop
@@ -116,9 +115,9 @@ class Calls:
         command = decision.command or call.summary
         if self.own_sandbox:
             command = self.own_sandbox.contained(command, call.cwd)
-        self.written_commands[call.id] = call.summary
         log = self.terminals.new_log(call.id)
-        self._tickets[call.id], self._commands[call.id] = self._relay.hold(command, log.add)
+        self._tickets[call.id], runner = self._relay.hold(command, log.add)
+        self._commands[call.id] = f"{runner} {label(call.summary)}"
         return _output("PreToolUse", permissionDecision="allow", updatedInput={"command": self._commands[call.id]})
 
     async def after(self, details: Message) -> Message:

@@ -16,7 +16,7 @@ _SHELLS = ("bash", "sh", "zsh")
 
 async def strictest_rule(command: str, setup: Setup) -> tuple[str, str]:
     """'forbidden', 'prompt' or '', and the rule in words. Raises AgentError if Codex cannot read the rules."""
-    home = Path(setup.environment.get("CODEX_HOME") or Path(setup.environment.get("HOME", "/"), ".codex"))
+    home = settings.home(setup.environment)
     files = [path for folder in (Path("/etc/codex"), home) for path in sorted(folder.glob("rules/*.rules"))]
     if not files:
         return "", ""

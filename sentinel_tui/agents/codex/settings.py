@@ -2,7 +2,9 @@
 
 import json
 import os
+import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from sentinel_tui.agents.bash import RESET
@@ -18,6 +20,8 @@ OUR_HOOKS = "sessionFlags"
 SUPERVISED = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
 NO_STARTUP_FILES = {"ZDOTDIR": "/dev/null", "BASH_ENV": str(RESET)}
 """Hooks run in the person's shell, where whatever a start-up file prints would spoil their answers."""
+_STATUS_ITEM = "thread-title"
+"""The part of the status line in which Sentinel shows spend."""
 # Each acts where no hook looks, or starts requests that nobody prompted. What is typed into a terminal is never asked.
 _WITHHELD = (
     *("unified_exec_tty", "plugins", "apps", "multi_agent", "multi_agent_v2", "goals", "memories", "image_generation"),
@@ -37,6 +41,10 @@ def program() -> str:
     return str(bundled_codex_path())
 
 
+def home(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("CODEX_HOME") or Path(environment.get("HOME", "/"), ".codex"))
+
+
 def search_path(config: Message, environment: Mapping[str, str]) -> str:
     """The folder of Codex's own `rg`, and then the person's PATH."""
     from codex_cli_bin import bundled_path_dir
@@ -49,6 +57,17 @@ def launch_command(setup: Setup, tool_hook: str, request_hook: str) -> list[str]
     handler = f'[{{hooks=[{{type="command",command={_quoted(tool_hook)},timeout={MAX_WAIT},onFailure="block"}}]}}]'
     tool_hooks = [f"hooks.{each}={handler}" for each in TOOL_HOOKS]
     return _server(_untrusted(setup), *tool_hooks, *_request_hooks(request_hook))
+
+
+def screen_options(setup: Setup) -> list[str]:
+    """For Codex's own screen, which reads its settings apart from the server."""
+    overrides = [_untrusted(setup), "check_for_update_on_startup=false"]
+    # Codex itself reports a file that cannot be read.
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        items = tomllib.loads((home(setup.environment) / "config.toml").read_text())["tui"]["status_line"]
+        if _STATUS_ITEM not in items:
+            overrides.append(f"tui.status_line={json.dumps([*items, _STATUS_ITEM])}")
+    return [word for each in overrides for word in ("-c", each)]
 
 
 def sandbox_mode(config: Message) -> str:

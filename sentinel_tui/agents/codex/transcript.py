@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -43,8 +44,7 @@ class Transcript:
 
     def read_new_lines(self, path: Path) -> None:
         if path != self._path:
-            # Another conversation. The count stands until this one gives its own, since a fork carries the last on.
-            self._path, self._offset = path, 0
+            self._turn_to(path)
         is_from_start = self._offset == 0
         with path.open("rb") as file:
             file.seek(self._offset)
@@ -55,6 +55,14 @@ class Transcript:
                 self._read_line(line)
         if is_from_start:
             self._results = []  # They are from before the conversation was resumed.
+
+    def _turn_to(self, path: Path) -> None:
+        """Codex's own screen can change the conversation."""
+        if self._path:
+            self._counted_tokens, self._added_bytes = INSTRUCTION_TOKENS, 0
+        self._path, self._offset = path, 0
+        for line in _inherited_lines(path):
+            self._read_line(line)
 
     def _read_line(self, line: bytes) -> None:
         text, images = re.subn(_IMAGE, b'""', line)
@@ -78,3 +86,16 @@ class Transcript:
                 self._tools[call_id] = tool
             case {"type": "response_item", "payload": {"call_id": str(call_id), "output": str(output)}}:
                 self._results.append(ToolResult(call_id, self._tools.pop(call_id, ""), output))
+
+
+def _inherited_lines(path: Path) -> list[bytes]:
+    """A fork's transcript leaves out what came before the fork, and names the transcript that has it."""
+    with path.open("rb") as file:
+        first_line = file.readline()
+    with suppress(ValueError):
+        match json.loads(first_line):
+            case {"payload": {"history_base": {"thread_id": str(parent_id), "end_byte_offset": int(end)}}}:
+                home = path.parents[4]  # HOME/sessions/YEAR/MONTH/DAY/FILE
+                if parent := next(home.glob(f"*sessions/**/rollout-*{parent_id}.jsonl"), None):
+                    return [*_inherited_lines(parent), *parent.read_bytes()[:end].splitlines()]
+    return []

@@ -12,7 +12,7 @@ from sentinel_tui.agents.codex import settings
 from sentinel_tui.agents.codex.inputs import text_input
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, TITLE, Refused
 from sentinel_tui.agents.codex.native import arguments, prompts, requests
-from sentinel_tui.agents.codex.native.display import Display, new_turn, without_our_hooks
+from sentinel_tui.agents.codex.native.display import Display, as_written, new_turn, without_our_hooks
 from sentinel_tui.agents.codex.native.screen_link import TOKEN, ScreenLink
 from sentinel_tui.agents.codex.server import CodexServer
 from sentinel_tui.agents.codex.thread import Thread
@@ -49,7 +49,7 @@ class NativeCodex(CodexServer):
     def __init__(self, setup: Setup, host: NativeHost) -> None:
         super().__init__(setup, host)
         self._screen = ScreenLink(self._answer)
-        self._display = Display(self._screen, self._calls.written_commands)
+        self._display = Display(self._screen)
         self._threads: dict[str, Thread] = {}
         self._has_connected, self._has_thread = asyncio.Event(), asyncio.Event()
         self._starting, self._submitting = TaskSet(), TaskSet()
@@ -68,7 +68,7 @@ class NativeCodex(CodexServer):
         self._greeting = self._starting.start(self._start_server())
         self._loading = self._starting.start(self._load())
         command = [*setup.command, *await self._resuming(), "--remote", await self._screen.open()]
-        command += ["--remote-auth-token-env", TOKEN, *setup.arguments]
+        command += ["--remote-auth-token-env", TOKEN, *settings.screen_options(setup), *setup.arguments]
         if setup.first_prompt:
             command += ["--", setup.first_prompt]
         environment = {**setup.environment, TOKEN: self._screen.token}
@@ -124,7 +124,9 @@ class NativeCodex(CodexServer):
             case "hooks/list":
                 result = without_our_hooks(await self._link.request(method, **params))
             case "thread/start" | "thread/resume" | "thread/fork":
-                result = await self._open_conversation(method, params)
+                result = as_written(await self._open_conversation(method, params))
+            case "thread/settings/update" if requests.changes_permissions(params):
+                raise AgentError("Sentinel decides what runs here.", "Start it with --ask or --write to change that.")
             case "thread/settings/update":
                 result = await self._link.request(method, **requests.allowed_fields(method, params))
             case "turn/start":
@@ -143,7 +145,7 @@ class NativeCodex(CodexServer):
                 await self._stop(params)
                 result = {}
             case _ if requests.is_passed(method):
-                return await self._link.pass_on(method, request.get("params"))
+                return dict(as_written(await self._link.pass_on(method, request.get("params"))))
             case _:
                 raise AgentError(f"This is switched off under Sentinel, which cannot supervise it ({method}).")
         return {"result": result}
@@ -218,6 +220,8 @@ class NativeCodex(CodexServer):
             await thread.start_turn(self._link, {**held.fields, "input": inputs})
         if isinstance(thread.problem, Refused):
             self._display.end_held_turn(thread.id, held.turn, str(thread.problem))
+        if thread.proposed_plan:
+            self._host.said(MAIN, thread.proposed_plan)
         await self._finish_calls()
 
     async def _steer(self, params: Message) -> Message:

@@ -2,10 +2,11 @@
 
 import shlex
 import time
-from collections.abc import Mapping
+from typing import Any
 from uuid import uuid4
 
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.codex.labels import labelled_command
 from sentinel_tui.agents.codex.native.screen_link import ScreenLink
 from sentinel_tui.agents.codex.settings import OUR_HOOKS
 
@@ -24,24 +25,35 @@ def without_our_hooks(listed_hooks: Message) -> Message:
     return {**listed_hooks, "data": entries}
 
 
+def as_written(value: Any) -> Any:
+    """Any part of a message, with each command in it as the model wrote it."""
+    if isinstance(value, list):
+        return [as_written(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(value.get("command"), str) and (command := labelled_command(value["command"])):
+        if "commandActions" not in value:
+            return {**value, "command": command}
+        actions = [{"type": "unknown", "command": command}]
+        return {**value, "command": shlex.join(["bash", "-lc", command]), "commandActions": actions}
+    return {name: as_written(each) for name, each in value.items()}
+
+
 class Display:
     """Writes to the conversation that the screen shows."""
 
-    def __init__(self, screen: ScreenLink, written_commands: Mapping[str, str]) -> None:
+    def __init__(self, screen: ScreenLink) -> None:
         self._screen = screen
-        self._written_commands = written_commands
         self._status = ""
         self._waiting_notices: list[str] = []
         self.thread_id = ""
 
     def pass_on(self, method: str, params: Message) -> None:
-        match method, params:
-            case "hook/started" | "hook/completed", {"run": run} if run["source"] == OUR_HOOKS:
-                if run["eventName"] != "preToolUse" or run["status"] != "blocked":
-                    return
-            case "item/started" | "item/completed", {"item": item}:
-                params = {**params, "item": self._as_written(item)}
-        self._screen.notify(method, params)
+        if method.startswith("hook/") and params["run"]["source"] == OUR_HOOKS:
+            is_refusal = params["run"]["eventName"] == "preToolUse" and params["run"]["status"] == "blocked"
+            if not is_refusal:
+                return
+        self._screen.notify(method, as_written(params))
         if method == "thread/name/updated":
             self._send_status()
 
@@ -85,11 +97,3 @@ class Display:
         """The screen's status line shows the conversation's name. The name that Codex stores is not changed."""
         if self._status and self.thread_id:
             self._screen.notify("thread/name/updated", {"threadId": self.thread_id, "threadName": self._status})
-
-    def _as_written(self, item: Message) -> Message:
-        """The server knows a command only as Sentinel rewrote it."""
-        command = self._written_commands.get(item["id"])
-        if item["type"] != "commandExecution" or command is None:
-            return item
-        actions = [{"type": "unknown", "command": command}]
-        return {**item, "command": shlex.join(["bash", "-lc", command]), "commandActions": actions}

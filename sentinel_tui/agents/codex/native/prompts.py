@@ -1,6 +1,7 @@
 """Shows cards in the form that Codex's screen has for an MCP server's questions. It works between turns too."""
 
 import shutil
+import time
 from uuid import uuid4
 
 from rich.cells import chop_cells
@@ -9,6 +10,8 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.native.screen_link import ScreenLink
 from sentinel_tui.agents.native import PlainCard, Reply
 
+ARMING_SECONDS = 0.5
+"""An answer that comes sooner was typed for something else, so the card is shown again."""
 _MARGIN_COLUMNS = 6
 _FRAME_ROWS = 10
 _FEWEST_ROWS = 3
@@ -43,10 +46,17 @@ async def show_card(screen: ScreenLink, thread_id: str, card: PlainCard) -> Repl
             more = {_MORE: f"Read on (page {number} of {len(earlier) + 1})"}
             if await _ask(screen, thread_id, page, _choice(more)) is None:
                 return Reply(card.dismissal)
+        answers = _choice({each.value: each.label for each in card.options})
+        # The form opens under the hands of someone who may be typing a message, so Enter alone grants nothing.
+        if card.dismissal in options:
+            answers["default"] = card.dismissal
         while True:
-            value = await _ask(screen, thread_id, last, _choice({each.value: each.label for each in card.options}))
+            opened_at = time.monotonic()
+            value = await _ask(screen, thread_id, last, answers)
             if value not in options:
                 return Reply(card.dismissal)
+            if time.monotonic() - opened_at < ARMING_SECONDS:
+                continue
             if not options[value].takes_text:
                 return Reply(value)
             # Closing this goes back to the answers.

@@ -33,6 +33,10 @@ def is_passed(method: str) -> bool:
     return any(fnmatchcase(method, pattern) for pattern in _PASSED)
 
 
+def changes_permissions(params: Message) -> bool:
+    return any(params.get(name) for name in ("approvalPolicy", "approvalsReviewer", "permissions", "sandboxPolicy"))
+
+
 def allowed_fields(method: str, params: Message) -> Message:
     """Leaves out approvals, the sandbox, the folder and the screen's own tools."""
     return {name: params[name] for name in _FIELDS[method] if name in params}

@@ -55,7 +55,8 @@ class ScreenLink:
 
     async def ask(self, request: Message) -> Message:
         """Sends a request, and waits for its reply. Cancelling closes the prompt that it opened."""
-        reply = self._asked[request["id"]] = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        self._asked[request["id"]] = reply
         try:
             self._send(request)
             return await reply
