@@ -1,3 +1,6 @@
+import time
+
+from sentinel_tui.agents.codex.native.prompts import ARMING_SECONDS
 from tests.agents.rigs.base import GREETING_SKILL, SUBTASK, Rig, use
 from tests.agents.rigs.screen import Screen
 from tests.support.repo import write_files
@@ -11,7 +14,6 @@ wire_api = "responses"
 env_key = "SCRIPTED_KEY"
 """
 SEEN_BEFORE = """\
-check_for_update_on_startup = false
 notice.model_migrations."{model}" = "gpt-6-sol"
 projects."{repo}".trust_level = "trusted"
 """
@@ -20,6 +22,13 @@ projects."{repo}".trust_level = "trusted"
 class CodexScreen(Screen):
     ready = "? for shortcuts"
     pointer = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
+
+    def choose(self, card, value, text=""):
+        self.wait_for("esc to cancel")
+        while "Read on (page" in self.text:
+            self.select("Read on")
+        time.sleep(ARMING_SECONDS)
+        super().choose(card, value, text)
 
     def loosen_permissions(self):
         self.submit("/permissions")
