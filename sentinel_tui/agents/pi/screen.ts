@@ -1,7 +1,7 @@
 // The extension for Pi's own screen. It adds what RPC mode has built in: commands from Sentinel, and events for it.
 import { setTimeout as sleep } from "node:timers/promises";
 import { createLocalBashOperations, type ExtensionAPI, type ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { wrapTextWithAnsi } from "@earendil-works/pi-tui";
+import { truncateToWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import { open } from "../channel.mjs";
 import { type Ask, complete, supervise } from "./extension.ts";
 import { Keyboard } from "./keyboard.ts";
@@ -25,7 +25,7 @@ async function showCard({ ui }: ExtensionContext, { title, text, options }, sign
   const { columns, rows } = process.stdout;
   if (wrapTextWithAnsi(heading, columns - 2).length + options.length + FRAME_ROWS > rows) {
     ui.notify(ui.theme.fg("text", heading), "info");
-    heading = `${title} (Scroll up for all of it.)\n${text.split("\n")[0].slice(0, columns - 2)}`;
+    heading = `${title} (Scroll up for all of it.)\n${truncateToWidth(text.split("\n")[0], columns - 2)}`;
   }
   for (;;) {
     const label = await ui.select(heading, options.map((each) => each.label), { signal });
