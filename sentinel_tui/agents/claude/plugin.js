@@ -14,10 +14,14 @@ const COUNTS = ["input", "output", "cache_read", "cache_creation", "cache_creati
 // No number is used twice, even after Claude Code has loaded the plugin again.
 let requestCount = Date.now()
 
-async function tell($, kind, data) {
+// The arguments of a fetch that tells Sentinel something. Claude Code shows the address of one that fails.
+export function toSentinel(kind, data) {
   const body = JSON.stringify({ kind, data })
-  const answer = await $.http.fetch(`http://sentinel/${token}`, { method: "POST", socketPath, body })
-  return JSON.parse(answer.text)
+  return ["http://sentinel/", { method: "POST", socketPath, headers: { token }, body }]
+}
+
+async function tell($, kind, data) {
+  return JSON.parse((await $.http.fetch(...toSentinel(kind, data))).text)
 }
 
 function withTexts(blocks, change) {

@@ -37,14 +37,15 @@ class Plugin:
             raise AgentError(f"Cannot listen at {self.socket} ({error}).", "Set TMPDIR to a short path.") from error
 
     def write(self, folder: Path, *, is_preflight: bool = False, source: Path = SOURCE) -> None:
-        """`source` is plugin.js, or a module that imports it."""
+        """`source` is plugin.js, or a module that imports it and those in its own folder."""
         settings = {"socketPath": str(self.socket), "token": self.token, "isPreflight": is_preflight}
         files = {
             ".claude-plugin/plugin.json": json.dumps({"name": "sentinel"}),
             "hooks/hooks.json": json.dumps({"modules": [f"./{source.name}"]}),
             "hooks/settings.js": "".join(f"export const {name} = {json.dumps(settings[name])}\n" for name in settings),
         }
-        files |= {f"hooks/{module.name}": module.read_text(encoding="utf-8") for module in (SOURCE, source)}
+        for module in (SOURCE, *source.parent.glob("*.js")):
+            files[f"hooks/{module.name}"] = module.read_text(encoding="utf-8")
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
@@ -61,9 +62,10 @@ class Plugin:
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # After any error the plugin gets no answer, so it withholds the text or refuses the request.
         with closing(writer), suppress(Exception):
-            if not (await reader.readline()).startswith(f"POST /{self.token} ".encode()):
-                return
+            await reader.readline()
             headers = parse_headers(BytesIO(await reader.readuntil(b"\r\n\r\n")))
+            if not secrets.compare_digest(headers["token"], self.token):
+                return
             message = json.loads(await reader.readexactly(int(headers["Content-Length"])))
             body = json.dumps(await self._handlers[message["kind"]](message["data"])).encode()
             writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))

@@ -37,6 +37,7 @@ BOOKKEEPING = SPAWNING | {
     "DeferredToolPlaceholder",
     "ListAgents",
     "ReportFindings",
+    "SubagentHandback",
     "TaskOutput",
     "TaskStop",
     "ToolSearch",

@@ -1,7 +1,10 @@
 import json
+import re
+import time
 
+from sentinel_tui.agents.claude.native import cards
 from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
-from tests.agents.rigs.screen import Screen
+from tests.agents.rigs.screen import KEY_GAP, Screen
 from tests.support.repo import write_files
 
 
@@ -9,6 +12,30 @@ class ClaudeScreen(Screen):
     ready = pointer = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
     quit_command = "/exit"
     clear_command = "/clear"
+
+    def submit(self, text):
+        """Key by key, since pasted words mint nothing. Claude Code takes keys that come together for a paste."""
+        for end, key in enumerate(text, 1):
+            self.type(key)
+            self.wait_for(text[:end].rstrip()[-20:])
+        time.sleep(KEY_GAP)
+        self.press("enter")
+
+    def wait_for_card(self, card):
+        self.wait_for("Ask · Sentinel")
+        super().wait_for_card(card)
+
+    def choose(self, card, value, text=""):
+        label = card.label_of(value)
+        while not re.search(rf"\d\. {re.escape(label)}$", self.text, re.MULTILINE):
+            before = self.text
+            self.select(cards.LAST_PAGE if cards.LAST_PAGE in before else cards.MORE)
+            self.wait_until(lambda before=before: self.text != before and "Ask · Sentinel" in self.text, "other rows")
+        self.select(label)
+        if text:
+            self.wait_for(cards.BACK)
+            self.type("3")
+            self.submit(text)
 
     def loosen_permissions(self):
         for mode in ("accept edits on", "auto mode on"):

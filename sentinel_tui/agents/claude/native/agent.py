@@ -26,9 +26,9 @@ from sentinel_tui.agents.native import NativeHost, PlainCard, Reply
 from sentinel_tui.agents.protocol import Setup
 from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.agents.terminal_program import TerminalProgram
-from sentinel_tui.policy.calls import ToolCall, Write
+from sentinel_tui.policy.calls import MAIN, ToolCall, Write
 
-CHECK_IN_SECONDS = 15
+CHECK_IN_SECONDS = 10
 """From when Claude Code shows its prompt. Before that it may be asking the person to log in."""
 LOOK_SECONDS = 0.5
 
@@ -106,21 +106,26 @@ class NativeClaudeAgent:
         return await self._program.exited()
 
     async def follow_turn(self) -> None:
-        await self._turns.follow()
+        try:
+            await self._turns.follow()
+        finally:
+            await self._meter.settle(MAIN)
+            await self._calls.checkpointed()
 
     async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[object] = ()) -> None:
         self._prompts.send(text, notes)
-        await self._turns.follow()
+        await self.follow_turn()
 
     async def show_card(self, card: PlainCard) -> Reply | None:
         try:
             return await reply_to(card, self._screen.ask)
         except CannotAsk as failure:
-            self.show_notice(str(failure))
+            self.show_notice(f"Claude Code cannot show this card ({failure}).")
             return None
 
     def show_status(self, text: str) -> None:
-        self._screen.show_status(text)
+        # Claude Code names the plugin itself.
+        self._screen.show_status(text.removeprefix("Sentinel · "))
 
     def show_notice(self, text: str) -> None:
         self._screen.order("notice", text=text)

@@ -16,7 +16,7 @@ def ask(socket_path: str, token: str, event: object) -> object:
     with socket.socket(socket.AF_UNIX) as link:
         link.settimeout(ANSWER_SECONDS)
         link.connect(socket_path)
-        link.sendall(b"POST /%b HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (token.encode(), len(body), body))
+        link.sendall(f"POST / HTTP/1.1\r\nToken: {token}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body)
         return json.loads(link.makefile("rb").read().partition(b"\r\n\r\n")[2])
 
 

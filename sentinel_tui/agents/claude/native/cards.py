@@ -2,10 +2,13 @@
 
 import shutil
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from itertools import cycle
 
+from sentinel_tui.agents.claude.native.screen import Dismissed
 from sentinel_tui.agents.native import Option, PlainCard, Reply
 
-Ask = Callable[[str, Sequence[str]], Awaitable[str | None]]
+Ask = Callable[[str, Sequence[str]], Awaitable[str]]
 
 MAX_TEXT = 900
 """Claude Code takes 2,000 UTF-16 units, and a character can need two."""
@@ -19,19 +22,22 @@ NEXT_PAGE = "Read on"
 LAST_PAGE = "Skip to the last page"
 FIRST_PAGE = "Read it again"
 BACK = "Back"
-CLOSE = "Close"
+CLOSE = "Close the card"
 
 
 async def reply_to(card: PlainCard, ask: Ask) -> Reply:
     """Asks until the person has chosen one of the card's answers, or closed it."""
     columns, rows = shutil.get_terminal_size()
     pages = pages_of(card, max(columns - DIALOG_COLUMNS, 1), max(rows - DIALOG_ROWS, MIN_ROWS))
-    while await _read(pages[:-1], ask):
-        choice = await _choose(pages[-1], [option.label for option in card.options], ask, can_go_back=len(pages) > 1)
-        if choice is None:
-            break
-        if choice != FIRST_PAGE and (reply := await _reply(card.options, choice, ask)):
-            return reply
+    labels = [option.label for option in card.options]
+    if len(pages) > 1:
+        labels.append(FIRST_PAGE)
+    with suppress(Dismissed):
+        while True:
+            await _read(pages[:-1], ask)
+            choice = await _choose(pages[-1], labels, ask)
+            if choice != FIRST_PAGE and (reply := await _reply(card.options, choice, ask)):
+                return reply
     return Reply(card.dismissal)
 
 
@@ -54,28 +60,25 @@ def pages_of(card: PlainCard, columns: int, rows: int) -> list[str]:
     return [f"{title} (page {number} of {len(pages)})\n{page}" for number, page in enumerate(pages, 1)]
 
 
-async def _read(pages: Sequence[str], ask: Ask) -> bool:
-    """False if the person closed the card."""
+async def _read(pages: Sequence[str], ask: Ask) -> None:
     for page in pages:
-        choice = await ask(page, (NEXT_PAGE, LAST_PAGE))
-        if choice != NEXT_PAGE:
-            return choice is not None
-    return True
+        if await ask(page, (NEXT_PAGE, LAST_PAGE)) != NEXT_PAGE:
+            return
 
 
-async def _choose(text: str, labels: list[str], ask: Ask, *, can_go_back: bool) -> str | None:
-    if can_go_back:
-        labels = [*labels, FIRST_PAGE]
+async def _choose(text: str, labels: Sequence[str], ask: Ask) -> str:
     if len(labels) == 1:
+        # The dialog needs two options.
         choice = await ask(text, [*labels, CLOSE])
-        return None if choice == CLOSE else choice
+        if choice == CLOSE:
+            raise Dismissed
+        return choice
     if len(labels) <= MAX_OPTIONS:
         return await ask(text, labels)
-    start = 0
-    while (choice := await ask(text, [*labels[start : start + MAX_OPTIONS - 1], MORE])) == MORE:
-        start += MAX_OPTIONS - 1
-        if start >= len(labels):
-            start = 0
+    groups = cycle(labels[start : start + MAX_OPTIONS - 1] for start in range(0, len(labels), MAX_OPTIONS - 1))
+    choice = MORE
+    while choice == MORE:
+        choice = await ask(text, [*next(groups), MORE])
     return choice
 
 
@@ -91,5 +94,5 @@ async def _reply(options: Sequence[Option], choice: str, ask: Ask) -> Reply | No
         return Reply(takers[label].value, choice) if label in takers else None
     if not chosen.takes_text:
         return Reply(chosen.value)
-    text = await ask(f"{chosen.label}\n\nWrite it in the last row.", (BACK, CLOSE))
-    return None if text in (None, BACK, CLOSE) else Reply(chosen.value, text)
+    text = await _choose(f"{chosen.label}\n\nWrite it in the last row.", [BACK], ask)
+    return None if text == BACK else Reply(chosen.value, text)

@@ -62,8 +62,7 @@ class Hooks:
         if principal == MAIN and turn["is_aborted"]:
             self._turns.main_interrupted()
         self._calls.abandon(principal)
-        await self._meter.settle(principal)
-        await self._calls.checkpointed()
+        self._meter.settle_later(principal)
         if principal == MAIN:
             self._turns.main_ended(has_subagents=bool(self._calls.subagents))
             return
@@ -78,11 +77,11 @@ class Hooks:
         if not self._meter.has_seen_requests:
             self._turns.fail(errors.unmetered())
         if self._turns.is_stopped:
-            return {"refusal": errors.TURN_STOPPED}
+            return {"refusal": errors.TURN_STOPPED, "ends": True}
         decision = await self._calls.judge(details)
         if decision.allowed:
             return {"input": self._calls.arguments_of(details["tool_use_id"])}
-        return {"refusal": decision.reason}
+        return {"refusal": decision.reason, "ends": decision.stop or decision.gives_up}
 
     async def _call_left(self, call_id: str) -> None:
         self._waits.withdraw(call_id)

@@ -11,7 +11,6 @@ from sentinel_tui.agents.claude.native.waits import Waits
 from sentinel_tui.agents.claude.plugin import Handler
 from sentinel_tui.agents.native import NativeHost
 
-_FROM_PERSON = ("composer", "bridge")
 _FROM_BACKGROUND = "task-notification"
 
 
@@ -60,8 +59,7 @@ class Prompts:
         return await self._waits.poll(prompt["id"], partial(self._submit, prompt))
 
     async def _submit(self, prompt: dict[str, Any]) -> object:
-        typed = None if prompt["origin"] in _FROM_PERSON else ""
-        release = await self._host.submit(prompt["text"], typed, during_turn=prompt["is_in_turn"])
+        release = await self._host.submit(prompt["text"], prompt["typed"], during_turn=prompt["is_in_turn"])
         self._notes += release.notes
         return {"refusal": release.refusal}
 

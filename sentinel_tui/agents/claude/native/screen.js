@@ -1,25 +1,31 @@
 // Runs inside Claude Code's own screen, and adds to plugin.js. It holds each prompt and tool call until Sentinel has
 // answered, reports the turns, and carries out Sentinel's orders, such as to show a card.
-import { register as registerShared } from "./plugin.js"
-import { socketPath, token } from "./settings.js"
+import { changed, edited, takeTyped } from "./draft.js"
+import { register as registerShared, toSentinel } from "./plugin.js"
 
 const NAME = "sentinel"
+const HEADER = "Sentinel"
 const NO_ANSWER = "Sentinel did not answer, so this did not run. Quit, and carry on with `sentinel --native --resume`."
+const INTERRUPTED = "Stopped before it ran."
+// Claude Code tells its model to run an aborted call again.
+const ABORTED = "[Sentinel] The last turn was stopped on purpose. A call that it left unfinished is not approved."
 const NOT_JUDGED = "This is not the call that Sentinel allowed, so it did not run."
-const POLL_MS = 15_000
+const DISMISSED = /doesn't want to proceed/
 const RETRY_MS = 1000
 const TO_PERSON = ["AskUserQuestion", "ExitPlanMode"]
 
 // By id: the agent that made each open call and, once it is allowed, the input that it must run with.
 const calls = new Map()
+// Why each agent must make no further request. The main agent's key is undefined.
+const endings = new Map()
 let openQuestion
 let mainTurn
+let wasAborted = false
 let promptCount = Date.now()
 
+// Claude Code lets `$` be passed only to a function of the same file.
 async function tell($, kind, data) {
-  const body = JSON.stringify({ kind, data })
-  const answer = await $.http.fetch(`http://sentinel/${token}`, { method: "POST", socketPath, body, timeoutMs: POLL_MS })
-  return JSON.parse(answer.text)
+  return JSON.parse((await $.http.fetch(...toSentinel(kind, data))).text)
 }
 
 function report($, kind, data) {
@@ -28,28 +34,60 @@ function report($, kind, data) {
 
 // Sentinel answers null while it is still deciding. Ctrl+Z times a poll out, so each gets a second try.
 async function decision($, kind, data, signal) {
-  while (!signal.aborted) {
-    const answer = await tell($, kind, data).catch(() => tell($, kind, data))
-    if (answer !== null) return answer
+  try {
+    while (!signal.aborted) {
+      const answer = await tell($, kind, data).catch(() => tell($, kind, data))
+      if (answer !== null) return answer
+    }
+  } catch {
+    if (!signal.aborted) return { refusal: NO_ANSWER }
   }
-  throw new Error("interrupted")
+  return { refusal: INTERRUPTED }
 }
 
 // Claude Code gives a tool call's hook 20 minutes, but does not count an MCP call. The hook on `mcp.call` answers this.
-async function callDecision($, details) {
-  const answer = await tell($, "call", details).catch(() => null)
-  return answer ?? JSON.parse((await $.mcp.call(NAME, token, details)).content[0].text)
+async function callDecision($, details, signal) {
+  try {
+    const answer = await tell($, "call", details).catch(() => null)
+    return answer ?? JSON.parse((await $.mcp.call(NAME, "wait", details)).content[0].text)
+  } catch {
+    return { refusal: signal.aborted ? INTERRUPTED : NO_ANSWER }
+  }
 }
 
-async function ask($, { question, text, options }) {
-  const closing = (openQuestion = new AbortController())
-  const questions = [{ question: text, header: "Sentinel", multiSelect: false, options }]
-  const asked = await $.agent
-    .call({ tool: "AskUserQuestion", input: { questions } }, { signal: closing.signal })
-    .catch((error) => ({ deny: String(error) }))
-  if (closing.signal.aborted) return
-  if (asked.result?.afkTimeoutMs) return ask($, { question, text, options })
-  await report($, "chosen", { question, choice: Object.values(asked.result?.answers ?? {})[0], failure: asked.deny })
+// Only this form of the dialog can be closed from outside. A deny rule or a permission mode can refuse it.
+async function closableDialog($, { text, labels }, signal) {
+  const options = labels.map((label) => ({ label, description: "" }))
+  const input = { questions: [{ question: text, header: HEADER, multiSelect: false, options }] }
+  while (true) {
+    const { result, deny, text: error } = await $.agent.call({ tool: "AskUserQuestion", input }, { signal })
+    if (!result?.answers) throw new Error(deny ?? error)
+    // A setting closes the dialog while the person is away.
+    if (!result.afkTimeoutMs) return Object.values(result.answers)[0] ?? result.response
+  }
+}
+
+async function ask($, order) {
+  const { signal } = (openQuestion = new AbortController())
+  const answer = { question: order.question }
+  try {
+    answer.choice = await closableDialog($, order, signal).catch((error) => {
+      if (signal.aborted || DISMISSED.test(error)) throw error
+      return $.ui.ask(order.text, { header: HEADER, options: order.labels })
+    })
+  } catch (error) {
+    if (signal.aborted) return
+    // As at Claude Code's own prompts, Esc stops the turn too.
+    if (DISMISSED.test(error)) await abortTurn($)
+    else answer.failure = String(error)
+  }
+  await report($, "chosen", answer)
+}
+
+async function abortTurn($) {
+  if (!mainTurn) return
+  wasAborted = true
+  await $.turn.abort({ turnId: mainTurn }).catch(() => {})
 }
 
 async function submit($, text) {
@@ -63,7 +101,7 @@ function obey($, order) {
   if (order.kind === "ask") void ask($, order)
   if (order.kind === "close") openQuestion?.abort()
   if (order.kind === "submit") void submit($, order.text)
-  if (order.kind === "abort" && mainTurn) $.turn.abort({ turnId: mainTurn }).catch(() => {})
+  if (order.kind === "abort") void abortTurn($)
 }
 
 async function followOrders($) {
@@ -94,7 +132,7 @@ async function checkIn($) {
   })
 }
 
-function isCard(next) {
+function isOwn(next) {
   return next.origin.plugin === NAME
 }
 
@@ -117,9 +155,14 @@ export const register = (on) => {
     return next(measure)
   })
 
+  on("prompt.edit", ($, edit, next) => (edited(edit), next(edit)))
+  on("prompt.change", ($, change, next) => (changed(change.text), next(change)))
+
   on("prompt.submit", async ($, prompt, next) => {
     if (prompt.origin.kind === "plugin" && prompt.origin.name === NAME) return next(prompt)
-    const held = { id: String(++promptCount), text: prompt.text, origin: prompt.origin.kind, is_in_turn: !!prompt.turnId }
+    const { text, origin, turnId } = prompt
+    const typed = origin.kind === "composer" ? takeTyped(text) : ""
+    const held = { id: String(++promptCount), text, typed, origin: origin.kind, is_in_turn: Boolean(turnId) }
     let hasEntered = false
     next.signal.addEventListener("abort", () => report($, "prompt_left", { id: held.id, has_entered: hasEntered }))
     try {
@@ -135,6 +178,8 @@ export const register = (on) => {
 
   on("classic.UserPromptSubmit", async ($, prompt, next) => {
     const notes = await tell($, "notes", null)
+    if (wasAborted) notes.push(ABORTED)
+    wasAborted = false
     const theirs = await next(prompt)
     return { ...theirs, additionalContext: [...(theirs.additionalContext ?? []), ...notes] }
   })
@@ -157,6 +202,7 @@ export const register = (on) => {
 
   on("turn.complete", async ($, turn, next) => {
     if (!turn.agentId) mainTurn = undefined
+    endings.delete(turn.agentId)
     await report($, "turn_ended", { agent: turn.agentId, is_aborted: turn.isAborted })
     return next(turn)
   })
@@ -168,7 +214,7 @@ export const register = (on) => {
   })
 
   on("tool.call", async ($, call, next) => {
-    if (isCard(next)) return next(call)
+    if (isOwn(next)) return next(call)
     calls.set(call.tool_use_id, { agent: call.agentId })
     next.signal.addEventListener("abort", () => report($, "call_left", call.tool_use_id))
     try {
@@ -190,14 +236,15 @@ export const register = (on) => {
     const [ruled, cwd] = await Promise.all([$.tool.check({ tool, input }), $.session.cwd()])
     if (ruled.decision === "deny") return { deny: ruled.reason ?? "A deny rule of yours covers this call." }
     const details = { tool_use_id, tool_name: tool, tool_input: input, agent_id: open.agent, cwd }
-    const answer = await callDecision($, details)
+    const answer = await callDecision($, details, next.signal)
+    if (answer.ends) endings.set(open.agent, answer.refusal)
     if (!answer.input) return { deny: answer.refusal }
     open.input = answer.input
     return { allow: true, updatedInput: answer.input, additionalContext: theirs.additionalContext }
   }).catch(() => ({ deny: NO_ANSWER }))
 
   on("mcp.call", { server: "sentinel" }, async ($, call, next) => {
-    if (call.tool !== token) return next(call)
+    if (!isOwn(next)) return next(call)
     const answer = await decision($, "call", call.args, next.signal)
     return { value: { content: [{ type: "text", text: JSON.stringify(answer) }], isError: false } }
   })
@@ -208,7 +255,7 @@ export const register = (on) => {
 
   // No hook of the person's may answer a card.
   on("classic.PermissionRequest", ($, request, next) => {
-    return request.tool_input.questions?.[0]?.header === "Sentinel" ? {} : next(request)
+    return request.tool_input.questions?.[0]?.header === HEADER ? {} : next(request)
   })
 
   on("tool.run", ($, call, next) => {
@@ -217,9 +264,13 @@ export const register = (on) => {
     return isAllowed ? next(call) : { deny: NOT_JUDGED }
   }).catch(($, call, next) => (next.called ? next(call) : { deny: NOT_JUDGED }))
 
-  on("classic.PostToolUse", async ($, result, next) => withOurs($, result, await next(result)))
-  on("classic.PostToolUseFailure", async ($, result, next) => withOurs($, result, await next(result)))
-  on("classic.SubagentStart", async ($, start, next) => withOurs($, start, await next(start)))
+  on("classic.PostToolUse", async ($, result, next) => withOurs($, result, next))
+  on("classic.PostToolUseFailure", async ($, result, next) => withOurs($, result, next))
+  on("classic.SubagentStart", async ($, start, next) => withOurs($, start, next))
+
+  on("classic.PostToolBatch", ($, batch, next) => {
+    return endings.has(batch.agent_id) ? { preventContinuation: true, stopReason: endings.get(batch.agent_id) } : next(batch)
+  })
 
   on("agent.report", async ($, sent, next) => {
     const reviewed = await next(sent)
@@ -229,8 +280,9 @@ export const register = (on) => {
 }
 
 // Adds Sentinel's answer to that of the person's own hooks.
-async function withOurs($, event, theirs) {
-  const ours = await decision($, "hook", event, new AbortController().signal)
+async function withOurs($, event, next) {
+  const theirs = await next(event)
+  const { refusal, ...ours } = await decision($, "hook", event, next.signal)
   const additionalContext = [...(theirs.additionalContext ?? []), ours.additionalContext].filter(Boolean)
   return { ...theirs, ...ours, additionalContext }
 }

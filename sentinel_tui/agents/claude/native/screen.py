@@ -12,6 +12,10 @@ from sentinel_tui.agents.claude.plugin import Handler
 Order = dict[str, Any]
 
 
+class Dismissed(Exception):
+    """The person closed a question without answering."""
+
+
 class CannotAsk(Exception):
     """Claude Code refused to show a question."""
 
@@ -25,7 +29,7 @@ class Screen:
         self._has_orders = asyncio.Event()
         self._status = ""
         self._question: Order = {}
-        self._choices: dict[int, asyncio.Future[str | None]] = {}
+        self._choices: dict[int, asyncio.Future[str]] = {}
 
     def handlers(self) -> dict[str, Handler]:
         return {"orders": self._orders_after, "chosen": self._chosen}
@@ -43,12 +47,11 @@ class Screen:
         if self._question:
             self.order("ask", **self._question)
 
-    async def ask(self, text: str, labels: Sequence[str]) -> str | None:
-        """The label that the person chose, or what they wrote. None if they closed the question."""
+    async def ask(self, text: str, labels: Sequence[str]) -> str:
+        """The label that the person chose, or what they wrote."""
         question = next(self._numbers)
         choice = self._choices[question] = asyncio.get_running_loop().create_future()
-        options = [{"label": label, "description": ""} for label in labels]
-        self._question = {"question": question, "text": text, "options": options}
+        self._question = {"question": question, "text": text, "labels": labels}
         self.order("ask", **self._question)
         try:
             return await choice
@@ -72,7 +75,9 @@ class Screen:
         choice = self._choices.get(answer["question"])
         if choice is None or choice.done():
             return
-        if answer.get("failure"):
+        if "failure" in answer:
             choice.set_exception(CannotAsk(answer["failure"]))
+        elif "choice" in answer:
+            choice.set_result(answer["choice"])
         else:
-            choice.set_result(answer.get("choice"))
+            choice.set_exception(Dismissed())
