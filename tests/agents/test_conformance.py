@@ -395,7 +395,7 @@ async def check_an_interrupt_ends_a_command_a_card_and_a_request(rig, driver):
     await driver.session.idle()
     await asyncio.to_thread(wait_until, lambda: not alive(pid))
 
-    script(rig, rig.bash("sh build.sh twice"))
+    script(rig, rig.bash("sh build.sh twice"), Hang())
     driver.session.send("build")
     await driver.until(Asked, lambda event: "build.sh twice" in event.card.subject)
     driver.session.interrupt()

@@ -13,14 +13,16 @@ from contextlib import closing, suppress
 import msgspec
 import psutil
 
-from sentinel_tui.journal.events import Asked, Started, Stored, TurnEnded
+from sentinel_tui.journal.events import Answered, Asked, Started, Stored, TurnEnded
 from sentinel_tui.journal.meter import stored_meter
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import SENTINEL, as_arguments
+from tests.support.waiting import wait_until
 
 POLL_SECONDS = 0.03
+DISMISSAL_SECONDS = 2
 
 
 class NativeSession:
@@ -65,13 +67,16 @@ class NativeSession:
     def answer(self, card_id, value, text=""):
         card = next(event.card for event in reversed(self._of(Asked)) if event.card.id == card_id)
         self._key_presses.put_nowait(lambda: self.screen.wait_for_card(card))
-        self._key_presses.put_nowait(lambda: self.screen.choose(card, value, text))
+        if self._of(Started):
+            self._key_presses.put_nowait(lambda: self.screen.choose(card, value, text))
+        else:
+            self._key_presses.put_nowait(lambda: self.screen.choose_before_launch(card, value))
 
     def interrupt(self):
-        self._key_presses.put_nowait(self.screen.interrupt)
+        self._key_presses.put_nowait(self._stop_turn)
 
     async def idle(self):
-        await self.until(lambda: len(self._of(TurnEnded)) >= self._turns_sent, "the turn to end")
+        await self.until(self._is_idle, "the turn to end")
 
     async def until(self, condition, what="the condition"):
         """Fails with the screen's text, or with the fault of a key that could not be pressed."""
@@ -98,6 +103,19 @@ class NativeSession:
         for task in self._tasks:
             task.cancel()
         self._read_journal()
+
+    def _stop_turn(self):
+        """At a card, Esc may only say no to it. The turn is then stopped as any other."""
+        if len(self._of(Asked)) > len(self._of(Answered)):
+            self.screen.wait_for_card(self._of(Asked)[-1].card)
+            self.screen.dismiss()
+            with suppress(AssertionError):
+                wait_until(self._is_idle, DISMISSAL_SECONDS)
+        if not self._is_idle():
+            self.screen.interrupt()
+
+    def _is_idle(self):
+        return len(self._of(TurnEnded)) >= self._turns_sent
 
     def _of(self, kind):
         return [event for event in self._events if isinstance(event, kind)]

@@ -36,6 +36,15 @@ class Screen(Terminal):
         if text:
             self.submit(text)
 
+    def choose_before_launch(self, card, value):
+        """Sentinel asks by itself while the agent has no screen yet."""
+        number = self.wait_for(re.compile(rf"(\d+) +{re.escape(card.label_of(value))}"))[1]
+        self.wait_for("then Enter")
+        self.type(f"{number}\r")
+
+    def dismiss(self):
+        self.press("escape")
+
     def select(self, label):
         """Moves down a list to the row that starts with `label`, and takes it."""
         row = rf" *(\d+\. )?{re.escape(label)}"
