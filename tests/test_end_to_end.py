@@ -1,4 +1,4 @@
-"""The installed command, in a real terminal and repository, with each real agent. Only the model is scripted."""
+"""The command, in a real terminal and repository, with each real agent. Only the model is scripted."""
 
 import os
 import re
@@ -11,6 +11,7 @@ import pytest
 
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.spend.usage import Usage
+from tests.support.command import SENTINEL
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import git, make_repo
 from tests.support.terminal import Terminal
@@ -46,9 +47,9 @@ class Developer:
             self._arguments = ["--agent", agent, "--model", MODEL, "--base-url", server.openai_url]
             self._environment = environment
 
-    def open(self, *arguments):
+    def open(self, *arguments, program=None):
         """Starts Sentinel with these arguments, or else a new session with the agent."""
-        terminal = Terminal(arguments or self._arguments, cwd=self.repo, environment=self._environment)
+        terminal = Terminal(arguments or self._arguments, cwd=self.repo, environment=self._environment, program=program)
         self.terminal = self._stack.enter_context(terminal)
         self.terminal.wait_for(IDLE)
 
@@ -229,7 +230,7 @@ def test_kill_9_stops_the_agent_and_its_commands_and_the_session_resumes(develop
 def test_ctrl_c_stops_everything_and_leaves_the_terminal_as_it_was(developer, environment):
     with Terminal(cwd=developer.repo, environment=environment, program="cat") as untouched:
         before = untouched.state()
-    developer.open()
+    developer.open(program=SENTINEL)
     family = start_a_server(developer)
     assert developer.terminal.state() != before
     developer.quit()

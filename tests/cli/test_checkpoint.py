@@ -3,15 +3,13 @@ import os
 import pty
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import CheckpointMetadata
 from sentinel_tui.workspace.workspace import Workspace
-from tests.support.command import SENTINEL
+from tests.support.command import SENTINEL, start_sentinel
 from tests.support.repo import write_files
 
 
@@ -19,14 +17,19 @@ class Shell:
     def __init__(self, folder):
         self.root = folder / "tree"
         self.root.mkdir()
-        self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "SENTINEL_HOME": str(folder / "state")}
+        self.environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(folder),
+            "SENTINEL_HOME": str(folder / "state"),
+            "LANG": "C.UTF-8",
+        }
 
     def run(self, *words, status=0, **streams):
-        command = [Path(sys.executable).with_name("sentinel"), "checkpoint", *words]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **streams}
-        result = subprocess.run(command, cwd=self.root, env=self.environment, text=True, **streams)
-        assert result.returncode == status
-        return result.stdout
+        process = start_sentinel(self.root, self.environment, "checkpoint", *words, text=True, **streams)
+        output, _ = process.communicate()
+        assert process.returncode == status
+        return output
 
     def take(self, **files):
         for name, text in files.items():

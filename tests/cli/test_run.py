@@ -1,4 +1,4 @@
-"""`sentinel run` and `sentinel inbox` as installed, with both agents and a scripted model."""
+"""`sentinel run` and `sentinel inbox` as processes, with both agents and a scripted model."""
 
 import itertools
 import json
@@ -19,7 +19,7 @@ from sentinel_tui.journal.events import Parked, ParkedGrant, Unparked
 from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.workspace.workspace import Workspace
-from tests.support.command import SENTINEL, run_sentinel
+from tests.support.command import run_sentinel, start_sentinel
 from tests.support.model_server import Dropped, Hang, ModelServer, Status, replies
 from tests.support.waiting import alive, wait_until
 
@@ -44,8 +44,8 @@ class Runs:
         return ran
 
     def start(self, *words):
-        command = [SENTINEL, *self.words, "--json", *words]
-        return subprocess.Popen(command, cwd=self.repo, env=self.environment, stdout=subprocess.PIPE, text=True)
+        words = [*self.words, "--json", *words]
+        return start_sentinel(self.repo, self.environment, *words, stdout=subprocess.PIPE, text=True)
 
     def write(self, path, content="text\n", **reply):
         tool, name = ("Write", "file_path") if self.agent == "claude" else ("write", "path")

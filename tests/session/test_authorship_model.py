@@ -20,7 +20,7 @@ import psutil
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from tests.support.command import SENTINEL, run_sentinel
+from tests.support.command import run_sentinel, start_sentinel
 from tests.support.driver import bash, write
 from tests.support.model_server import ModelServer
 from tests.support.repo import GIT_ENVIRONMENT, git, make_repo, write_files
@@ -184,7 +184,7 @@ class Agent:
         words = ["run", "Go", "--json", "--base-url", server.openai_url, "--price", "0.01,0.01", "--write", "."]
         words += ["--exec", "python obey.py", "--exec", "git add"]
         output = stack.enter_context(self._output.open("w"))
-        self.process = subprocess.Popen([SENTINEL, *words], cwd=root, env=environment, stdout=output, stderr=output)
+        self.process = start_sentinel(root, environment, *words, stdout=output, stderr=output)
         stack.callback(self.kill)
 
     def _reply(self, request):

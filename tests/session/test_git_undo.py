@@ -14,7 +14,7 @@ from sentinel_tui.checkpoints import git_writer
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import PERSONS_EDITS, HistoryError
 from sentinel_tui.journal.events import Asked, Finished, Noticed, Printed
-from tests.support.command import SENTINEL
+from tests.support.command import start_sentinel
 from tests.support.driver import bash
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import git, write_files
@@ -478,12 +478,12 @@ async def test_a_git_folder_that_the_person_agreed_to_remove_is_not_put_back(age
 def test_a_commit_is_undone_after_a_kill(agent, repo, environment):
     before, command = state(repo), f"{COMMIT} && touch done && sleep 60"
     with ModelServer(replies(bash(command))) as server:
-        words = [SENTINEL, "run", "--base-url", server.openai_url, "--price", "1,1", "Commit"]
+        words = ["run", "--base-url", server.openai_url, "--price", "1,1", "Commit"]
         words += [word for part in ("git commit", "sleep", "echo", "touch") for word in ("--exec", part)]
         words += ["--write", "."]
         if not agent.is_contained:
             words.append("--no-sandbox")
-        with subprocess.Popen(words, cwd=repo, env=environment, stdout=subprocess.PIPE) as loop:
+        with start_sentinel(repo, environment, *words, stdout=subprocess.PIPE) as loop:
             while loop.poll() is None and not (repo / "done").exists():
                 time.sleep(0.02)
             assert loop.poll() is None, loop.stdout.read()

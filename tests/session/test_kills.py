@@ -13,7 +13,7 @@ import pytest
 
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.journal.store import Journal
-from tests.support.command import SENTINEL, run_sentinel
+from tests.support.command import run_sentinel, start_sentinel
 from tests.support.driver import bash
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import write_files
@@ -99,7 +99,7 @@ def test_a_kill_loses_nothing_and_leaves_nothing(seed, agent, victim, repo, work
         own = ["--model", "claude-sonnet-4-5"] if agent == "claude" else ["--base-url", server.openai_url]
         words = ["run", "Go", "--json", "--agent", agent, *own, "--price", "1,1", "--until", "test -f src/done"]
         words += ["--write", "src", "--exec", "python work.py", *["--no-sandbox"] * (chance.random() < 0.3)]
-        with subprocess.Popen([SENTINEL, *words], cwd=repo, env=environment, stdout=subprocess.PIPE) as run:
+        with start_sentinel(repo, environment, *words, stdout=subprocess.PIPE) as run:
             for _ in range(chance.randint(1, 6 * STEPS)):
                 run.stdout.readline()
             time.sleep(chance.uniform(0, 0.1))
@@ -138,8 +138,8 @@ def test_a_step_that_was_cut_off_is_checked_on_resuming(repo, environment):
     write_files(repo, {"work.py": "import time; open('migrations/2.sql', 'w').close(); time.sleep(300)"})
     with ModelServer(replies(bash("python work.py"))) as server:
         words = ["run", "Go", "--base-url", server.openai_url, "--price", "1,1", "--no-sandbox", "--write", "."]
-        command = [SENTINEL, *words, "--exec", "python work.py"]
-        with subprocess.Popen(command, cwd=repo, env=environment, stdout=subprocess.DEVNULL) as run:
+        words += ["--exec", "python work.py"]
+        with start_sentinel(repo, environment, *words, stdout=subprocess.DEVNULL) as run:
             wait_until((repo / "migrations/2.sql").exists)
             run.kill()
         assert "Cut off: bash python work.py" in run_sentinel(repo, environment, "checkpoint", "list").stdout
@@ -156,10 +156,10 @@ def test_after_a_kill_a_later_file_costs_no_renamed_one(repo, workspace, environ
     before = sorted(os.listdir(repo))
     with ModelServer(replies(bash("python work.py"))) as server:
         words = ["run", "Go", "--base-url", server.openai_url, "--price", "1,1", "--write", "."]
-        command = [SENTINEL, *words, "--exec", "python work.py"]
+        words += ["--exec", "python work.py"]
         if not is_traced:
-            command.append("--no-sandbox")
-        with subprocess.Popen(command, cwd=repo, env=environment, stdout=subprocess.DEVNULL) as run:
+            words.append("--no-sandbox")
+        with start_sentinel(repo, environment, *words, stdout=subprocess.DEVNULL) as run:
             wait_until((repo / "renamed").exists)
             run.kill()
     wait_until(lambda: list(workspace.history_folder.glob("steps/*.ended")))

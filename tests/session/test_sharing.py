@@ -11,7 +11,7 @@ from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Asked, Printed
 from sentinel_tui.journal.options import Options
 from sentinel_tui.session.session import Session
-from tests.support.command import SENTINEL, run_sentinel
+from tests.support.command import run_sentinel, start_sentinel
 from tests.support.driver import Driver, bash, write
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import git, write_files
@@ -56,12 +56,12 @@ def test_eight_loops_each_get_their_own_changes(repo, environment):
 
     write_files(repo, {"fill.py": FILLER} | {f"d{number}/keep": "" for number in range(8)})
     with ModelServer(model) as server:
-        words = [SENTINEL, "run", "--base-url", server.openai_url, "--price", "1,1", "--exec", "python fill.py"]
+        words = ["run", "--base-url", server.openai_url, "--price", "1,1", "--exec", "python fill.py"]
         loops = [
-            subprocess.Popen(
-                [*words, "--write", folder, f"Fill {folder}"],
-                cwd=repo,
-                env=environment | {"FOLDER": folder},
+            start_sentinel(
+                repo,
+                environment | {"FOLDER": folder},
+                *[*words, "--write", folder, f"Fill {folder}"],
                 stdout=subprocess.PIPE,
                 text=True,
             )

@@ -2,12 +2,11 @@
 
 import json
 import sqlite3
-import subprocess
 from contextlib import closing
 
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Finished, Noticed
-from tests.support.command import SENTINEL
+from tests.support.command import run_sentinel
 from tests.support.driver import bash
 from tests.support.repo import write_files
 
@@ -33,8 +32,9 @@ async def test_what_a_script_did_to_ignored_files_is_shown_and_undone(repo, driv
     assert [event.text for event in driver.of(Noticed) if "checkpoint" in event.text or "undo" in event.text] == []
 
     def checkpoint(*arguments):
-        command = [SENTINEL, "checkpoint", *arguments]
-        return subprocess.run(command, cwd=repo, env=environment, check=True, capture_output=True, text=True).stdout
+        ran = run_sentinel(repo, environment, "checkpoint", *arguments)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout
 
     shown = checkpoint("show", "--turn", "1")
     assert f"SQLite database: {len(database):,} bytes, then 4,096 bytes" in shown

@@ -1,6 +1,6 @@
 """Imports Sentinel and the model libraries once, then forks a `sentinel` process for each request.
 
-The imports are most of what a short `sentinel run` costs. `command.py` starts this file, and is its client.
+The imports are most of what a short `sentinel` process costs. `forked.py` starts this file, and is its client.
 """
 
 import atexit
@@ -12,14 +12,10 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
+from pkgutil import walk_packages
 
+PRELOADED_PACKAGES = ("sentinel_tui.agents.builtin", "sentinel_tui.cli", "sentinel_tui.session", "sentinel_tui.ui")
 PRELOADED = (
-    "sentinel_tui.cli.run",
-    "sentinel_tui.cli.inbox",
-    "sentinel_tui.cli.log",
-    "sentinel_tui.agents.builtin.agent",
-    "sentinel_tui.agents.builtin.chat",
-    "sentinel_tui.agents.builtin.openrouter",
     "openai.resources.chat",
     "genai_prices.data",
 )
@@ -27,6 +23,10 @@ PRELOADED = (
 
 def preload():
     gc.disable()
+    for package in PRELOADED_PACKAGES:
+        for module in walk_packages(import_module(package).__path__, f"{package}."):
+            if not module.name.endswith(".gemini"):  # Google's library is slow to import, and seldom needed.
+                import_module(module.name)
     for name in PRELOADED:
         import_module(name)
     if find_spec("claude_agent_sdk"):
@@ -65,8 +65,8 @@ def fork_and_report(channel, streams):
     try:
         for stream in streams:
             os.close(stream)
-        channel.sendall(b"%d\n" % child)
-        channel.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        channel.sendall(child.to_bytes(4))
+        channel.sendall(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]).to_bytes(4, signed=True))
     finally:
         os._exit(0)
 
@@ -79,6 +79,9 @@ def become_command(descriptors):
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
+    if request["on_terminal"]:
+        os.login_tty(0)
+    sys.stdout.reconfigure(line_buffering=os.isatty(1))
     os.chdir(request["folder"])
     os.umask(request["umask"])
     os.environ.clear()
@@ -102,7 +105,12 @@ def main():
     preload()
     print("ready", flush=True)
     become_command(serve(socket.socket(fileno=int(sys.argv[1]))))
-    returned.append(import_module("sentinel_tui.cli.main").main())
+    try:
+        returned.append(import_module("sentinel_tui.cli.main").main())
+    except SystemExit as leaving:
+        if not isinstance(leaving.code, int):
+            raise
+        returned.append(leaving.code)
 
 
 if __name__ == "__main__":

@@ -1,32 +1,35 @@
-"""Drives the installed `sentinel` command in a real pseudo-terminal.
+"""Drives the `sentinel` command in a real pseudo-terminal.
 
 with Terminal(["--agent", "builtin"], cwd=repo, environment=environment) as terminal:
     terminal.type("fix the bug")
     terminal.press("enter")
     terminal.wait_for("Done.")
     terminal.save(tmp_path / "screen.png")  # or .svg
+
+As with `start_sentinel`, the process is forked. `program=SENTINEL` starts the executable instead.
 """
 
 import codecs
 import io
+import os
 import re
 import signal
 import subprocess
-import sysconfig
 import termios
 import threading
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
-import pexpect
 import pyte
 from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
+from tests.support.command import SENTINEL
+from tests.support.forked import Forked, can_fork
 from tests.support.waiting import TIMEOUT, wait_until
 
-SENTINEL = Path(sysconfig.get_path("scripts")) / "sentinel"
 KEYS = {
     "enter": "\r",
     "escape": "\x1b",
@@ -46,24 +49,25 @@ KEYBOARD_PROTOCOL = re.compile(r"\x1b\[[<>=][\d;]*u")
 PRIVATE_MODE = re.compile(r"\x1b\[\?([\d;]+)([hl])")
 HANG_UP_SECONDS = 10
 MODES_ON_AT_FIRST = {7, 25}  # Line wrap and a visible cursor.
+# pyte makes a new cell for each character that it draws, which is a third of its time.
+pyte.screens.Char._replace = cache(pyte.screens.Char._replace)
 
 
 class Terminal:
-    def __init__(self, arguments=(), *, cwd, environment, columns=140, rows=45, program=SENTINEL):
+    def __init__(self, arguments=(), *, cwd, environment, columns=140, rows=45, program=None):
         self.output = ""
         """All that the program wrote, escapes included."""
         self._screen = pyte.Screen(columns, rows)
         self._lock = threading.Lock()
-        self._child = pexpect.spawn(
-            str(program),
-            list(arguments),
-            cwd=cwd,
-            env={"TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8", **environment},
-            dimensions=(rows, columns),
-            encoding="utf-8",
-            codec_errors="replace",
-        )
-        self._child.delaybeforesend = None
+        self._lines = {}
+        master, far_end = os.openpty()
+        self._master = os.fdopen(master, "r+b", buffering=0)
+        termios.tcsetwinsize(master, (rows, columns))
+        variables = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8", **environment}
+        try:
+            self._child = _start(program, arguments, cwd, variables, far_end)
+        finally:
+            os.close(far_end)
         self._screen.write_process_input = self.type  # A program may wait for the answer to a query.
         self.pid = self._child.pid
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -72,10 +76,14 @@ class Terminal:
     @property
     def text(self):
         with self._lock:
-            return "\n".join("".join(cell.data for cell in row).rstrip() for row in self._rows())
+            for y in self._screen.dirty:
+                self._lines[y] = "".join(cell.data for cell in self._row(y)).rstrip()
+            self._screen.dirty.clear()
+            return "\n".join(self._lines[y] for y in range(self._screen.lines))
 
     def type(self, text):
-        self._child.send(text)
+        """Takes text or bytes."""
+        self._master.write(text.encode() if isinstance(text, str) else text)
 
     def press(self, *keys):
         for key in keys:
@@ -104,13 +112,13 @@ class Terminal:
         for numbers, switch in PRIVATE_MODE.findall(self.output):
             (modes.update if switch == "h" else modes.difference_update)(map(int, numbers.split(";")))
         keyboard = [code for code in KEYBOARD_PROTOCOL.findall(self.output)[-1:] if "<" not in code]
-        return termios.tcgetattr(self._child.child_fd), modes, keyboard
+        return termios.tcgetattr(self._master), modes, keyboard
 
     def save(self, path):
         """Saves the screen with its colours as SVG, or as PNG through `rsvg-convert`."""
         console = Console(width=self._screen.columns, record=True, file=io.StringIO())
         with self._lock:
-            for row in self._rows():
+            for row in map(self._row, range(self._screen.lines)):
                 console.print(Text.assemble(*((cell.data, _style(cell)) for cell in row)), no_wrap=True)
         svg = console.export_svg(title="sentinel").encode()
         if Path(path).suffix == ".png":
@@ -120,15 +128,16 @@ class Terminal:
 
     def hang_up(self):
         """As when the window is closed. The program has time to end in good order."""
-        if self._child.isalive():
-            self._child.kill(signal.SIGHUP)
+        if self._child.poll() is None:
+            self._child.send_signal(signal.SIGHUP)
             self._reader.join(HANG_UP_SECONDS)
         self.close()
 
     def close(self):
-        self._child.terminate(force=True)
+        self._child.kill()
+        self._child.wait()
         self._reader.join(TIMEOUT)
-        self._child.close()
+        self._master.close()
 
     def __enter__(self):
         return self
@@ -136,20 +145,27 @@ class Terminal:
     def __exit__(self, *_):
         self.close()
 
-    def _rows(self):
-        screen = self._screen
-        return [[screen.buffer[y][x] for x in range(screen.columns)] for y in range(screen.lines)]
+    def _row(self, y):
+        cells = self._screen.buffer[y]
+        return [cells[x] for x in range(self._screen.columns)]
 
     def _read(self):
         stream = pyte.Stream(self._screen)
-        # Not through pexpect, whose reads also reap the child and would race with the test's own calls.
-        with suppress(OSError), open(self._child.child_fd, "rb", buffering=0, closefd=False) as terminal:
+        with suppress(OSError):
             decoder = codecs.getincrementaldecoder("utf-8")("replace")
-            while data := terminal.read(65536):
+            while data := self._master.read(65536):
                 text = decoder.decode(data)
                 with self._lock:
                     self.output += text
                     stream.feed(KEYBOARD_PROTOCOL.sub("", text))  # pyte would print these.
+
+
+def _start(program, arguments, cwd, environment, terminal):
+    command = [str(program or SENTINEL), *map(str, arguments)]
+    options = {"cwd": cwd, "env": environment, "stdin": terminal, "stdout": terminal, "stderr": terminal}
+    if program is None and can_fork(environment):
+        return Forked(command, on_terminal=True, **options)
+    return subprocess.Popen(command, preexec_fn=partial(os.login_tty, 0), **options)
 
 
 def _style(cell):

@@ -5,8 +5,9 @@ import pexpect
 import pytest
 
 from sentinel_tui.agents.script import Reply
+from tests.support.command import SENTINEL
 from tests.support.model_server import ModelServer
-from tests.support.terminal import SENTINEL, Terminal
+from tests.support.terminal import Terminal
 from tests.support.waiting import TIMEOUT, wait_until
 
 
@@ -26,7 +27,7 @@ def test_the_way_to_resume_is_printed_only_when_it_works(repo, environment):
 @pytest.mark.parametrize("shell", [[], ["sh", "-c", 'trap "" HUP; "$@"', "sh"]], ids=["told", "not told"])
 def test_closing_the_terminal_in_mid_reply_ends_the_session(repo, environment, shell):
     with ModelServer(lambda _: Reply("word " * 60_000, seconds=600)) as server:
-        words = [*shell, str(SENTINEL), "go", "--base-url", server.openai_url, "--model", "m", "--write", "."]
+        words = [*shell, SENTINEL, "go", "--base-url", server.openai_url, "--model", "m", "--write", "."]
         child = pexpect.spawn(words[0], words[1:], cwd=repo, env=environment, timeout=TIMEOUT)
         try:
             child.expect_exact("word word")
@@ -40,5 +41,5 @@ def test_closing_the_terminal_in_mid_reply_ends_the_session(repo, environment, s
 def test_a_byte_that_is_not_utf_8_is_no_reason_to_end(repo, environment):
     with Terminal(["--agent", "builtin"], cwd=repo, environment=environment) as terminal:
         terminal.wait_for("stopped")
-        os.write(terminal._child.child_fd, b"caf\xe9 au lait")
+        terminal.type(b"caf\xe9 au lait")
         terminal.wait_for("caf\ufffd au lait")

@@ -8,7 +8,7 @@ from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.errors import SessionError
 from sentinel_tui.loop.remote import Remote
 from sentinel_tui.spend.usage import Usage
-from tests.support.command import SENTINEL
+from tests.support.command import start_sentinel
 from tests.support.model_server import ModelServer
 from tests.support.waiting import TIMEOUT, wait_until
 
@@ -55,9 +55,9 @@ def served(workspace, cases=4, held_at=3):
 def looping(workspace, *more, cases=4, held_at=3):
     with served(workspace, cases, held_at) as server:
         words = ["--agent", "builtin", "--model", "scripted", "--base-url", server.openai_url, "--price", "3,15"]
-        command = [SENTINEL, "run", TASK, "--until", "sh check.sh", *words, *more]
+        words = ["run", TASK, "--until", "sh check.sh", *words, *more]
         quiet = dict.fromkeys(("stdin", "stdout"), subprocess.DEVNULL)
-        with subprocess.Popen(command, cwd=workspace.root, env=workspace.environment, **quiet) as process:
+        with start_sentinel(workspace.root, workspace.environment, *words, **quiet) as process:
             try:
                 wait_until(lambda: process.poll() is not None or (server.script.round >= held_at and found(workspace)))
                 yield process, server.script
