@@ -47,6 +47,17 @@ COMMANDS = (
     Command("/quit", "app.quit", "quit; the session can be resumed"),
 )
 
+OTHER_NAMES = {
+    "/exit": "/quit",
+    "/resume": "/sessions",
+    "/rewind": "/undo",
+    "/tasks": "/ps",
+    "/permissions": "/ledger",
+    "/cost": "/spend",
+    "/usage": "/spend",
+}
+"""What the agents' own screens call these. A command of the agent's or the person's with such a name comes first."""
+
 
 def named(name: str) -> Command | None:
     return next((command for command in COMMANDS if command.name == name.lower()), None)

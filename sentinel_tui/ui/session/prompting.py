@@ -120,7 +120,7 @@ class PromptHelper:
             self._warn(f"Cannot save this message for later sessions: {saving.exception()}")
 
     async def _run_command(self, draft: MessageDraft, name: str, rest: str) -> None:
-        command = commands.named(name)
+        command = commands.named(commands.OTHER_NAMES.get(name.lower(), name))
         if command is None:
             self._hand_back(draft, f"There is no command {name}")
         elif not rest:

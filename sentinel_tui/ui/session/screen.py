@@ -178,7 +178,8 @@ class SessionScreen(Screen[None]):
             Text.assemble(line(each.name), " (in use)" * (each.name == current), "  ", line(each.description, muted))
             for each in offers
         ]
-        self._open_over(Picker(title, rows), chosen=lambda row: choose(offers[row].name))
+        in_use = next((row for row, each in enumerate(offers) if each.name == current), 0)
+        self._open_over(Picker(title, rows, in_use), chosen=lambda row: choose(offers[row].name))
 
     def action_review(self) -> None:
         from sentinel_tui.ui.review.screen import ReviewScreen

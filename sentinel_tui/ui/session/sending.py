@@ -49,7 +49,7 @@ class Outbox:
     ) -> None:
         """`typed` stands in for the draft's own typed words."""
         text = draft.text.strip()
-        waiting = {prompt.text for prompt in self._waiting()}
+        waiting = {prompt.text for prompt in self.waiting()}
         self._drafts = {each: kept for each, kept in self._drafts.items() if each in waiting}
         if len(text) > MAX_PROMPT:
             self._composer.add(draft)  # The session refuses it, and says why.
@@ -59,7 +59,7 @@ class Outbox:
 
     def give_back(self) -> None:
         """Call it just before an interruption, which drops them."""
-        for prompt in self._waiting():
+        for prompt in self.waiting():
             if draft := self._drafts.get(prompt.text):
                 self._composer.add(draft)
         self._drafts.clear()
@@ -73,7 +73,8 @@ class Outbox:
             parts.append(f"{count(len(queued), 'message')} queued")
         return " · ".join(parts)
 
-    def _waiting(self) -> list[Prompt]:
+    def waiting(self) -> list[Prompt]:
+        """In the order in which the agent will get them."""
         return [*self._session.current_turn.unheard, *self._session.queued]
 
     async def _images_in(self, draft: MessageDraft) -> Sequence[Image]:

@@ -1,5 +1,6 @@
 """One session's widgets: passes its events to them, and the person's messages to it."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -12,6 +13,7 @@ from textual.content import Content
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
 from sentinel_tui.session.session import Session
+from sentinel_tui.spend.format import duration
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.cards.answering import CardKeys
 from sentinel_tui.ui.cards.revoking import Revoker
@@ -26,6 +28,7 @@ from sentinel_tui.ui.session.servers import ServerLine
 from sentinel_tui.ui.session.side_bar import SideBar
 from sentinel_tui.ui.session.status import StatusLine
 from sentinel_tui.ui.session.todos import TodoPanel
+from sentinel_tui.ui.session.waiting import WaitingMessages
 from sentinel_tui.ui.text import line
 from sentinel_tui.ui.transcript.view import Transcript
 
@@ -58,6 +61,7 @@ class SessionView(Vertical):
         self.revoker = Revoker(session.ledger_watch)
         self.servers = ServerLine(session.commands.sandbox)
         self.todos = TodoPanel()
+        self.waiting = WaitingMessages()
         self.hints = Hints()
         self.answering = CardKeys(self.composer, self.card.body, session.answer, self._show_keys)
         self.prompting = PromptHelper(
@@ -70,6 +74,8 @@ class SessionView(Vertical):
         self._past = past
         self._first_prompt = prompt
         self._side_bar_wanted: bool | None = None
+        self._busy_since: float | None = None
+        self._title = ""
 
     @property
     def is_busy(self) -> bool:
@@ -80,6 +86,7 @@ class SessionView(Vertical):
         with Horizontal():
             with Vertical(id="conversation"):
                 yield self.transcript
+                yield self.waiting
                 yield self.todos
                 yield self.servers
                 yield self.revoker
@@ -104,6 +111,7 @@ class SessionView(Vertical):
         self.session.subscribe(self._on_session_event)
         self.session.timeline.progress.append(self.status.show_progress)
         self.app.theme_changed_signal.subscribe(self, lambda _: self._show_keys())
+        self.set_interval(1, self._show_title)
         self.side_bar.styles.width = SIDE_BAR_COLUMNS
         self._fit(self.app.size.width)
         self.screen.set_focus(self.composer)
@@ -147,6 +155,10 @@ class SessionView(Vertical):
         self.revoker.hear(event)
         self.servers.hear(event)
         self.status.hear(event)
+        if not self.is_busy:
+            self._busy_since = None
+        elif self._busy_since is None:
+            self._busy_since = time.monotonic()
         match event:
             case events.Asked():
                 self.answering.add(event.card)
@@ -252,23 +264,34 @@ class SessionView(Vertical):
         on_card = answering.stance in ("arming", "armed")
         composer.set_class(on_card, "resting")
         composer.set_class(answering.card is not None, "beside-card")
+        self.waiting.show([] if answering.card else [prompt.text for prompt in self.outbox.waiting()])
         if answering.writing_for:
-            title, composer.placeholder = line(answering.writing_for.label).plain, "Your words go to the agent"
+            composer.placeholder = "Your words go to the agent"
+        elif on_card:
+            composer.placeholder = "Tab to type a message"
+        elif self.is_busy:
+            composer.placeholder = "Tell the agent something, for its next step"
+        elif self.session.planning.is_on:
+            composer.placeholder = "Say what to plan. Nothing changes until you approve"
         else:
-            title = self.outbox.summary()
-            if on_card:
-                composer.placeholder = "Tab to type a message"
-            elif self.is_busy:
-                composer.placeholder = "Tell the agent something, for its next step"
-            elif self.session.planning.is_on:
-                composer.placeholder = "Say what to plan. Nothing changes until you approve"
-            else:
-                composer.placeholder = INVITATION
-        if title:
-            composer.border_title = Content(title)
-        else:
-            composer.border_title = None
+            composer.placeholder = INVITATION
+        self._show_title()
         self._show_hints()
+
+    def _show_title(self) -> None:
+        """The composer's top edge says what the text is for, or else how long the agent has worked and what waits."""
+        if self.answering.writing_for:
+            title = line(self.answering.writing_for.label).plain
+        else:
+            title = " · ".join(part for part in (self._working_time(), self.outbox.summary()) if part)
+        if title != self._title:
+            self._title = title
+            self.composer.border_title = Content(title) if title else None
+
+    def _working_time(self) -> str:
+        if self._busy_since is None or self.session.activity != "working":
+            return ""
+        return f"Working {duration(time.monotonic() - self._busy_since)}"
 
     def _show_hints(self) -> None:
         if not self.composer.is_attached:

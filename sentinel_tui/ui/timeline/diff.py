@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import groupby, zip_longest
+from itertools import accumulate, groupby, zip_longest
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
+from rich.cells import chop_cells
 from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
@@ -24,6 +25,7 @@ from sentinel_tui.ui.widgets.scroller import Scroller, strips
 STRETCH = 100
 """Lines highlighted together. A string or comment that began before a stretch or a hunk is not seen as one."""
 MAX_PIECE = 2000
+FOLDED_ROWS = 2
 TINT, WORD_TINT = 0.14, 0.34
 MAX_REMEMBERED = 1000
 HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
@@ -156,6 +158,24 @@ class DiffPainter:
             rows = strips(console, self._text(index, palette), width - self._digits - 2) or [Strip([])]
             self._drawn[key] = self._numbered(line, rows, width, palette)
         return self._drawn[key]
+
+    def draw_folded(self, index: int, width: int, console: Console, palette: Palette) -> list[Strip]:
+        """As `draw`, but of a long line only the stretch where it first differs from its partner."""
+        rows = self.draw(index, width, console, palette)
+        if len(rows) <= FOLDED_ROWS:
+            return rows
+        text, room = self._text(index, palette), max(width - self._digits - 2, 1)
+        if index in self._partners:
+            other = self._text(self._partners[index], palette)
+            characters = enumerate(zip_longest(text.plain, other.plain))
+            start = next((place for place, (own, others) in characters if own != others), 0) - room // 2
+            if start > 0:
+                text = Text.assemble(("…", palette.muted), text[start:])
+        # Cut by cells, since wrapping at words could push the difference out of sight.
+        text.truncate(FOLDED_ROWS * room, overflow="ellipsis")
+        ends = list(accumulate(map(len, chop_cells(text.plain, room))))
+        rows = [row for part in text.divide(ends[:-1]) for row in strips(console, part, room)]
+        return self._numbered(self.lines[index], rows, width, palette)
 
     def draw_pair(
         self, old: int | None, new: int | None, width: int, console: Console, palette: Palette

@@ -236,8 +236,8 @@ class Renderer:
         rows: list[Strip] = []
         for index, each in enumerate(lines):
             if each.kind == "code":
-                wrapped = painter.draw(index, width, self.console, palette)
-                rows += wrapped if self.expanded else wrapped[:2]
+                draw = painter.draw if self.expanded else painter.draw_folded
+                rows += draw(index, width, self.console, palette)
             else:
                 colour = palette.primary if each.kind == "file" else palette.muted
                 rows += strips(self.console, line(each.text, colour), width)

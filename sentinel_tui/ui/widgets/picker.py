@@ -28,8 +28,10 @@ class Picker(ModalScreen[int | None]):
         Binding("down", "move(1)", id="picker_down"),
     ]
 
-    def __init__(self, title: str, rows: Sequence[Text]) -> None:
+    def __init__(self, title: str, rows: Sequence[Text], marked: int = 0) -> None:
+        """`marked` is the row that Enter chooses at first."""
         super().__init__()
+        self._marked = marked
         self._rows, self._shown = rows, list(range(len(rows)))
         self._query, self._list = Field("Type to search", compact=False), OptionList(*rows)
         self._list.can_focus = False
@@ -41,7 +43,7 @@ class Picker(ModalScreen[int | None]):
 
     def on_mount(self) -> None:
         self._list.border_subtitle = Content(f"Enter chooses · {key_for(self, 'dismiss')} closes")
-        self._list.action_first()
+        self._list.highlighted = self._marked
 
     def on_input_changed(self) -> None:
         if (query := self._query.value.lower()) == self._searched:

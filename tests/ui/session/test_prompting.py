@@ -2,7 +2,7 @@ import pytest
 from textual import events
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.ui.composer import suggestions
+from sentinel_tui.ui.composer import commands, suggestions
 from sentinel_tui.ui.composer.editor import edited
 from sentinel_tui.ui.composer.field import MessageDraft
 from tests.support.repo import PNG
@@ -45,6 +45,23 @@ async def test_completion_and_an_unknown_command(workspace):
         assert not script.preflights
         await screen.press("enter")
         await screen.see("Done.")
+
+
+async def test_a_command_answers_to_the_name_that_other_screens_give_it(workspace):
+    assert all(commands.named(name) for name in commands.OTHER_NAMES.values())
+    async with running(workspace, Replies()) as screen:
+        await screen.send("/exit")
+        await screen.until(lambda: screen.app.return_code == 0)
+
+
+async def test_a_list_of_choices_opens_on_the_one_in_use(workspace):
+    async with running(workspace, Replies()) as screen:
+        await screen.see("ready")
+        await screen.send("/effort high")
+        await screen.until(lambda: screen.view.session.options.effort == "high")
+        await screen.send("/effort")
+        await screen.see("high (in use)")
+        assert "(in use)" in str(screen.app.screen.query_one("OptionList").highlighted_option.prompt)
 
 
 async def test_the_footer_help_and_palette_show_a_rebound_key(workspace):

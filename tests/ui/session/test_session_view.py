@@ -1,3 +1,4 @@
+import re
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -40,8 +41,10 @@ async def test_escape_interrupts_and_gives_unsent_messages_back(workspace):
         await screen.see("1 message queued")
         await screen.send("now")
         await screen.see("1 message for the agent's next step · 1 message queued")
+        assert re.search(r"▌ now *\n *▌ later *\n╭─ Working \d+s · ", screen.text)
         await screen.press("escape")
         await screen.see("Interrupted.")
+        await screen.until(lambda: "▌ later" not in screen.text and "╭─ Working" not in screen.text)
         assert (screen.view.composer.text, script.heard) == ("now\nlater", ["go"])
 
 

@@ -1,5 +1,8 @@
+import pytest
+from rich.console import Console
+
 from sentinel_tui.ui.palette import palettes
-from sentinel_tui.ui.timeline.diff import Line, highlight, paired, parse
+from sentinel_tui.ui.timeline.diff import DiffPainter, Line, highlight, paired, parse
 from sentinel_tui.ui.timeline.diff_words import changed_words
 
 DIFF = """\
@@ -35,6 +38,17 @@ def test_a_very_long_line_is_cut_into_pieces_and_nothing_is_lost():
     pieces = parse(f"diff --git a/x b/x\n@@ -0,0 +1 @@\n+{text}\n")[1:]
     assert len(pieces) > 1
     assert "".join(piece.text for piece in pieces) == text
+
+
+@pytest.mark.parametrize("filler", ["word ", "a|b", "漢字"])
+def test_a_folded_long_line_shows_where_it_changed_and_that_it_is_cut(filler):
+    around = filler * 100
+    lines = parse(f"diff --git a/x b/x\n@@ -7 +7 @@\n-{around} old {around}\n+{around} new {around}\n")
+    for index, word in ((1, "old"), (2, "new")):
+        rows = DiffPainter(lines).draw_folded(index, 60, Console(), palettes()["dark"])
+        shown = "".join(row.text[3:].rstrip() for row in rows)
+        assert len(rows) == 2 and rows[0].text.startswith("7 ")
+        assert word in shown and shown[0] == shown[-1] == "…"
 
 
 def test_only_the_words_that_changed_are_marked():
