@@ -20,7 +20,7 @@ MAX_WAIT = 2_000_000
 # This runs twice for every call, so it is bash with nothing but its built-in commands.
 _CLIENT = (
     f"""{{ printf '%s%s\\0' "${{{TOKEN}-}}" "$(</dev/stdin)" >&3 && IFS= read -rt {MAX_WAIT - 60} answer <&3 """
-    """&& printf %s "$answer"; } 3<>/dev/tcp/127.0.0.1/"""
+    """&& [ -n "$answer" ] && printf %s "$answer"; } 3<>/dev/tcp/127.0.0.1/"""
 )
 _BLOCK = "{ echo 'Sentinel did not answer, so this did not run.' >&2; exit 2; }"
 # Codex sends a model request however its hook ends, so only ending Codex holds it back.
