@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sentinel_tui.agents.pi.screen import ScreenWorker
 
 EXTENSION = Path(__file__).with_name("screen.ts")
+CHECK_IN_SECONDS = 20
 
 
 class NativePi:
@@ -87,7 +88,7 @@ class NativePi:
         workspace = await asyncio.to_thread(workspace_text, setup)
         self._main = screen.ScreenWorker(setup, self._host, self._program, workspace)
         self._has_worker.set()
-        await self._program.wait_for_check_in(self._main.checked_in.wait(), ANSWER_SECONDS, "Update Pi.")
+        await self._program.wait_for_check_in(self._main.checked_in.wait(), CHECK_IN_SECONDS, "Update Pi.")
         self._channel.seal()
         if setup.first_prompt:
             self._main.link.tell("type", text=setup.first_prompt)
