@@ -148,6 +148,9 @@ class NativeRun:
             lines.append(f"{session.kind.title} ended with {exit_cause(self._return_code)}.")
         for line in dict.fromkeys(lines):
             say(f"sentinel: {line}")
+        if self._return_code == 0 and not self._fault:
+            # An agent's own last words may offer a way back to a process that is gone.
+            say(f"Sentinel has ended {session.kind.title}, with all that it started.")
         if session.turn:
             with closing(Journal(session.workspace.journal_file)) as journal:
                 taken = [each.checkpoint for each in journal.events(session.id) if isinstance(each, Checkpointed)]

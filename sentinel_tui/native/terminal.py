@@ -11,10 +11,11 @@ from sentinel_tui.printable import printable
 RESET = (
     "\x1b[<u"  # The keyboard protocol.
     "\x1b[>4m"  # Modified keys.
-    "\x1b7\x1b[?1047l\x1b[r\x1b8"  # The alternate screen and the scrolling region, with the cursor kept.
+    "\x1b7\x1b[?1049l"  # The alternate screen. On the main one, the cursor stays.
+    "\x1b7\x1b[r\x1b8"  # The scrolling region.
     "\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l"  # The mouse.
-    "\x1b[?1004l\x1b[?2004l\x1b[?2026l"  # Focus reports, bracketed paste and held output.
-    "\x1b[0m\x1b[?25h\r\n"
+    "\x1b[?1004l\x1b[?2004l\x1b[?2026l\x1b[?2031l"  # Focus reports, bracketed paste, held output, theme reports.
+    "\x1b[0m\x1b[?7h\x1b[?25h\r\n"
 )
 
 
