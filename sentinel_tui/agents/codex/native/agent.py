@@ -65,6 +65,7 @@ class NativeCodex(CodexServer):
 
     async def start(self) -> str:
         setup = self._setup
+        arguments.check_settings(setup.arguments)
         self._greeting = self._starting.start(self._start_server())
         self._loading = self._starting.start(self._load())
         command = [*setup.command, *await self._resuming(), "--remote", await self._screen.open()]

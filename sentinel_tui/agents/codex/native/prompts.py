@@ -53,7 +53,7 @@ async def show_card(screen: ScreenLink, thread_id: str, card: PlainCard) -> Repl
         while True:
             opened_at = time.monotonic()
             value = await _ask(screen, thread_id, last, answers)
-            if value not in options:
+            if value not in options or (value == card.dismissal and not options[value].takes_text):
                 return Reply(card.dismissal)
             if time.monotonic() - opened_at < ARMING_SECONDS:
                 continue

@@ -26,7 +26,13 @@ _FIELDS = {
     "turn/steer": _MESSAGE,
     "thread/settings/update": ("threadId", *_MODEL_CHOICES),
 }
-_SETTINGS = ("model_reasoning_effort", "model_reasoning_summary", "model_verbosity", "personality", "service_tier")
+CHOSEN_SETTINGS = (
+    "model_reasoning_effort",
+    "model_reasoning_summary",
+    "model_verbosity",
+    "personality",
+    "service_tier",
+)
 
 
 def is_passed(method: str) -> bool:
@@ -44,7 +50,7 @@ def allowed_fields(method: str, params: Message) -> Message:
 
 def opening(method: str, params: Message, options: Message) -> Message:
     """A request that opens a conversation, with Sentinel's `options` and the person's choice of model."""
-    chosen = {name: value for name, value in (params.get("config") or {}).items() if name in _SETTINGS}
+    chosen = {name: value for name, value in (params.get("config") or {}).items() if name in CHOSEN_SETTINGS}
     return {
         **allowed_fields(method, params),
         **options,
