@@ -5,7 +5,6 @@ import re
 from itertools import islice
 from pathlib import Path
 
-import yaml
 from msgspec import Struct
 
 FILE_LIMIT = 32_000
@@ -28,6 +27,8 @@ class Document(Struct, frozen=True):
         match = _FRONT_MATTER.match(text)
         if not match:
             return cls({}, text)
+        import yaml  # It is slow to import, and most files have no front matter.
+
         try:
             # BaseLoader builds only strings, lists and dicts.
             fields = yaml.load(match[1], yaml.BaseLoader)

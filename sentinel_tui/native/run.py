@@ -19,7 +19,7 @@ from sentinel_tui.loop.viewers import Viewers
 from sentinel_tui.native.pane import WatchPane
 from sentinel_tui.native.terminal import Terminal
 from sentinel_tui.native.view import NativeView
-from sentinel_tui.native.wording import summary
+from sentinel_tui.native.wording import fault_words, summary
 from sentinel_tui.session.opening import agent_for, id_and_options
 from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.config import Config
@@ -141,19 +141,22 @@ class NativeRun:
 
     def _say_parting_words(self) -> None:
         session, say = self._session, self._terminal.say
-        lines = [notice.text for notice in self._view.unshown if notice.level != "info"]
+        # A fault is worded here, since its notice advises a prompt that can no longer be sent.
+        levels = ("warning",) if self._fault else ("warning", "error")
+        for notice in self._view.unshown:
+            if notice.level in levels:
+                say(f"sentinel: {notice.text}")
         if self._fault:
-            lines.append(str(self._fault))
+            say(f"sentinel: {fault_words(self._fault)}")
         elif self._return_code:
-            lines.append(f"{session.kind.title} ended with {exit_cause(self._return_code)}.")
-        for line in dict.fromkeys(lines):
-            say(f"sentinel: {line}")
-        if self._return_code == 0 and not self._fault:
+            say(f"sentinel: {session.kind.title} ended with {exit_cause(self._return_code)}.")
+        elif self._return_code == 0:
             # An agent's own last words may offer a way back to a process that is gone.
             say(f"Sentinel has ended {session.kind.title}, with all that it started.")
         if session.turn:
             with closing(Journal(session.workspace.journal_file)) as journal:
-                taken = [each.checkpoint for each in journal.events(session.id) if isinstance(each, Checkpointed)]
+                stored = journal.events(session.id, only=Checkpointed)
+            taken = [each.checkpoint for each in stored if isinstance(each, Checkpointed)]
             steps = [each for each in taken if each.note.kind == "step" and each.note.session == session.id]
             say("\n".join(summary(session, steps, self._origin.root)))
         if session.worktree and (left := leave(session.workspace)):

@@ -24,6 +24,7 @@ class NativeView:
         self._shown_id = ""
         self._showing: asyncio.Task[None] | None = None
         self._status = ""
+        self._has_warned_of_no_sandbox = False
         self.has_terminal = True
         self.has_input_ended = asyncio.Event()
         self.unshown: list[Noticed] = []
@@ -56,7 +57,8 @@ class NativeView:
                     self._close_prompt()
             case Noticed():
                 self._show_notice(event)
-            case Started() if event.no_sandbox and not self._session.turn:
+            case Started() if event.no_sandbox and not self._has_warned_of_no_sandbox:
+                self._has_warned_of_no_sandbox = True
                 self._show_notice(Noticed("warning", f"Commands run with no sandbox. {event.no_sandbox}"))
             case Metered():
                 self._show_status(event)
@@ -90,7 +92,9 @@ class NativeView:
 
     async def _show(self, card: Card) -> None:
         reply = await self._reply_to(card)
-        self._cards.pop(card.id, None)
+        if self._cards.get(card.id) is not card:  # It was answered elsewhere, and a later one may have its id.
+            return
+        del self._cards[card.id]
         if reply and any(choice.value == reply.value for choice in card.choices):
             self._session.answer(card.id, reply.value, reply.text)
         elif self._agent:
@@ -107,5 +111,5 @@ class NativeView:
         try:
             return await self._agent.show_card(plain_card(card))
         except Exception as error:
-            await self._session.lifecycle.fail(error)
+            self._session.fail(error)
             return None

@@ -4,7 +4,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.agents.protocol import AgentError
+from sentinel_tui.agents.turn_errors import CARRY_ON
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
+from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Metered
 from sentinel_tui.journal.gauges import cost_words, other_limit_words, token_words
 from sentinel_tui.loop.prompts import counted, spent
@@ -16,6 +19,14 @@ def status_line(meter: Metered) -> str:
     if meter.cost is None or meter.token_limit:
         parts.append(token_words(meter))
     return " · ".join(["Sentinel", *parts, *(words for words, _ in other_limit_words(meter))])
+
+
+def fault_words(fault: Exception) -> str:
+    if isinstance(fault, AgentError) and fault.advice == CARRY_ON:
+        return fault.cause
+    if isinstance(fault, AgentError | HistoryError | SessionError):
+        return str(fault)
+    return f"The agent was ended after {type(fault).__name__}: {fault}."
 
 
 def summary(session: Session, steps: Sequence[Checkpoint], started_in: Path) -> Iterator[str]:

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sentinel_tui.repo.git import GitError
 from sentinel_tui.repo.paths import Locations, upwards, within
@@ -16,16 +17,16 @@ from sentinel_tui.sandbox.lineage import Origin, marks_inside
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, Namespaces, NoSandbox, explain, find_program
 from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
-from sentinel_tui.sandbox.open_sandbox import OpenSandbox
 from sentinel_tui.sandbox.path_index import GatePredicate, SensitivePathIndex, list_folder
 from sentinel_tui.sandbox.profile import SandboxProfile
-from sentinel_tui.sandbox.seal import Seal
 from sentinel_tui.sandbox.seal_settings import SealSettings
-from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.sockets import listening_ports
-from sentinel_tui.sandbox.tracer.client import WaitingWrite
 from sentinel_tui.sandbox.tracer.messages import LimitAnswer
 from sentinel_tui.sandbox.write_rules import MAX_SAVED_BYTES
+
+if TYPE_CHECKING:
+    from sentinel_tui.sandbox.open_sandbox import OpenSandbox
+    from sentinel_tui.sandbox.tracer.client import WaitingWrite
 
 WITHOUT_TRACING = "So what no checkpoint holds is read-only, and a change of doubtful author is never undone unasked."
 
@@ -187,7 +188,12 @@ class Sandbox:
         changed, self._changed = self._changed, set()
         return changed
 
-    def _build(self, environment: Mapping[str, str]) -> OpenSandbox:
+    def _build(self, environment: Mapping[str, str]) -> "OpenSandbox":
+        # Here, in a thread, so that the agent need not wait for these to be imported.
+        from sentinel_tui.sandbox.open_sandbox import OpenSandbox
+        from sentinel_tui.sandbox.seal import Seal
+        from sentinel_tui.sandbox.session_tmp import SessionTmp
+
         locations = self._locations
         writable = (locations.root, *locations.temp, f"{locations.home}/.cache")
 
@@ -227,7 +233,7 @@ class Sandbox:
             on_failure.pop_all()
         return opened
 
-    async def _start_tracing(self, opened: OpenSandbox) -> str:
+    async def _start_tracing(self, opened: "OpenSandbox") -> str:
         """Returns '' once a traced command has run, or else why none can."""
         opened.tracer.on_waiting = self.on_waiting_write
         opened.installs.serve(self.on_install)
@@ -243,7 +249,7 @@ class Sandbox:
         said = failure.strip().rpartition("\n")[2]
         return f"Writes cannot be traced ({said}). That needs to read a command's memory, which Yama may forbid."
 
-    async def _probe_overlays(self, opened: OpenSandbox, trace_folder: Path | None) -> str:
+    async def _probe_overlays(self, opened: "OpenSandbox", trace_folder: Path | None) -> str:
         """Tries a command with overlays, and if that fails, without. Returns what went wrong, or ''."""
         opened.has_overlays = True
         if not await self._probe(SandboxProfile(is_strict=True), trace_folder):

@@ -1,6 +1,7 @@
 """Asks about a write that the tracer holds, because saving what it replaces would pass the size limit."""
 
 import asyncio
+from typing import TYPE_CHECKING
 
 from sentinel_tui.cards.answers import ALLOW_LOSS, SESSION
 from sentinel_tui.cards.held_write import held_write_card
@@ -8,11 +9,13 @@ from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Card
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.sandbox.sandbox import Sandbox
-from sentinel_tui.sandbox.tracer.client import WaitingWrite
 from sentinel_tui.sandbox.tracer.messages import LimitAnswer
 from sentinel_tui.session.approver import UNANSWERED, Approver
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.step import Step
+
+if TYPE_CHECKING:
+    from sentinel_tui.sandbox.tracer.client import WaitingWrite
 
 
 class HeldWrites:
@@ -42,16 +45,16 @@ class HeldWrites:
         if asking:
             asking.cancel()
 
-    def _on_waiting(self, write: WaitingWrite) -> None:
+    def _on_waiting(self, write: "WaitingWrite") -> None:
         """Runs on the tracer's thread."""
         if self._loop:
             self._loop.call_soon_threadsafe(self._start_asking, write)
 
-    def _start_asking(self, write: WaitingWrite) -> None:
+    def _start_asking(self, write: "WaitingWrite") -> None:
         task = self._asking[write.mark] = asyncio.create_task(self._settle(write))
         task.add_done_callback(lambda _: self._asking.pop(write.mark, None))
 
-    async def _settle(self, write: WaitingWrite) -> None:
+    async def _settle(self, write: "WaitingWrite") -> None:
         answer: LimitAnswer = "refuse"
         step = self._steps.get(write.mark)
         try:
@@ -62,10 +65,10 @@ class HeldWrites:
         finally:
             await asyncio.shield(self._sandbox.answer_write(write.mark, answer))
 
-    def _refusal(self, write: WaitingWrite) -> str:
+    def _refusal(self, write: "WaitingWrite") -> str:
         return f"A write to {self._monitor.locations.shown(write.path)} was refused: there is no room to save the file."
 
-    async def _may_go_unsaved(self, step: Step, write: WaitingWrite) -> bool:
+    async def _may_go_unsaved(self, step: Step, write: "WaitingWrite") -> bool:
         call = step.call
         requirements = self._monitor.to_write_unsaved(call, write.path)
         if not requirements:

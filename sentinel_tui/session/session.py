@@ -102,6 +102,10 @@ class Session(SessionParts):
     def answer(self, card_id: str, value: str, text: str = "") -> None:
         self._cards.answer(card_id, Answer(value, text))
 
+    def fail(self, error: Exception) -> None:
+        """For a fault that a view met in calling the agent. It is shown, and the agent is ended."""
+        self._spawn(self.lifecycle.fail(error))
+
     def interrupt(self) -> None:
         """Stops the turn that runs, and drops those that are queued. What runs in the background goes on."""
         for task in self._own_command_tasks:
