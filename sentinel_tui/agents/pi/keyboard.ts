@@ -2,6 +2,7 @@
 import type { ExtensionUIContext } from "@earendil-works/pi-coding-agent";
 
 const PAUSE_MS = 1000;
+const READING_MS = 500;
 
 const countWords = (text: string) => text.match(/\S+/g)?.length ?? 0;
 
@@ -11,6 +12,7 @@ export class Keyboard {
   #text = "";
   #isPasted = false;
   #lastKey = 0;
+  #cardShown = 0;
   #isIgnoring = false;
 
   watch(ui: ExtensionUIContext) {
@@ -19,12 +21,13 @@ export class Keyboard {
       this.#read(ui.getEditorText().trim());
       this.#isIgnoring &&= Date.now() - this.#lastKey < PAUSE_MS;
       this.#lastKey = Date.now();
-      return { consume: this.#isIgnoring };
+      return { consume: this.#isIgnoring || Date.now() - this.#cardShown < READING_MS };
     });
   }
 
-  // If the person is in the middle of a message, keys do nothing until they pause.
+  // Keys do nothing at first. If the person is in the middle of a message, that lasts until they pause.
   ignoreTyping(ui: ExtensionUIContext) {
+    this.#cardShown = Date.now();
     this.#isIgnoring = Boolean(ui.getEditorText());
   }
 

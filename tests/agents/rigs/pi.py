@@ -17,6 +17,24 @@ class PiScreen(Screen):
         time.sleep(KEY_GAP)
         self.press("enter")
 
+    def select(self, label):
+        self._read_card()
+        super().select(label)
+
+    def dismiss(self):
+        self._read_card()
+        super().dismiss()
+
+    def interrupt(self):
+        if self.pointer in self.text:
+            self._read_card()
+        super().interrupt()
+
+    def _read_card(self):
+        """A new card takes no keys at first."""
+        self.wait_for(self.pointer)
+        time.sleep(0.6)
+
 
 class AgentRig(Rig):
     screen = PiScreen
@@ -34,10 +52,10 @@ class AgentRig(Rig):
     def use_own_screen(self):
         super().use_own_screen()
         self.environment["PI_OFFLINE"] = "1"
+        self._add_settings(lastChangelogVersion=self.kind.tested_version)
 
     def without_retries(self):
-        settings = self.home / self.settings[0]
-        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"retry": {"enabled": False}}))
+        self._add_settings(retry={"enabled": False})
 
     def bash(self, command):
         return use("bash", command=command)
@@ -55,8 +73,7 @@ class AgentRig(Rig):
         return use("todo", items=[{"text": text, "status": "pending"}])
 
     def prepare_controls(self):
-        settings = self.home / self.settings[0]
-        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"compaction": {"keepRecentTokens": 10}}))
+        self._add_settings(compaction={"keepRecentTokens": 10})
         write_files(self.home, {".pi/agent/prompts/greet.md": GREETING})
 
     def delegate(self):
@@ -75,3 +92,7 @@ class AgentRig(Rig):
             ".pi/settings.json": json.dumps(settings),
             ".pi/mcp.json": json.dumps(servers),
         }
+
+    def _add_settings(self, **added):
+        settings = self.home / self.settings[0]
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | added))
