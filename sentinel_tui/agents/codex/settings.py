@@ -62,6 +62,10 @@ def launch_command(setup: Setup, tool_hook: str, request_hook: str) -> list[str]
 def screen_options(setup: Setup) -> list[str]:
     """For Codex's own screen, which reads its settings apart from the server."""
     overrides = [_untrusted(setup), "check_for_update_on_startup=false"]
+    if setup.model:
+        overrides.append(f"model={_quoted(setup.model)}")
+    if setup.effort:
+        overrides.append(f"model_reasoning_effort={_quoted(setup.effort)}")
     # Codex itself reports a file that cannot be read.
     with suppress(OSError, ValueError, KeyError, TypeError):
         items = tomllib.loads((home(setup.environment) / "config.toml").read_text())["tui"]["status_line"]

@@ -24,7 +24,7 @@ async def test_its_own_commands_and_a_long_card(rig):
     rig.use_own_screen()
     with (rig.home / rig.settings[0]).open("a") as config:
         config.write('[tui]\nstatus_line = ["model-name"]\n')
-    async with session(rig, ask="new") as driver:
+    async with session(rig, ask="new", effort="high") as driver:
         native = driver.session
         screen = native.screen
 
@@ -34,6 +34,7 @@ async def test_its_own_commands_and_a_long_card(rig):
         script(rig, rig.bash("echo first"))
         await driver.turn("go")
         await shows("$10.00")
+        assert rig.server.requests[0].body["reasoning"]["effort"] == "high"
         assert len(rig.server.requests) == 2, "the request for a title would not have been counted"
 
         # A fork draws the conversation anew, from what Codex has stored.
