@@ -12,7 +12,8 @@ from tests.support.terminal import Terminal
     ("ending", "status"), [("ctrl+c", 0), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGQUIT, 131)]
 )
 def test_however_it_ends_the_demo_leaves_nothing(tmp_path, environment, ending, status):
-    with Terminal(["demo"], cwd=tmp_path, environment=environment, columns=80, rows=24, program=SENTINEL) as terminal:
+    program = SENTINEL if ending == "ctrl+c" else None
+    with Terminal(["demo"], cwd=tmp_path, environment=environment, columns=80, rows=24, program=program) as terminal:
         terminal.wait_for("ready: press a key")
         assert list(Path(environment["TMPDIR"]).iterdir())
         terminal.press(ending) if ending == "ctrl+c" else os.kill(terminal.pid, ending)

@@ -38,10 +38,14 @@ def variables(server):
 
 @pytest.fixture
 def served(repo, environment, server, variables):
-    """Builds a driver whose agent talks to the scripted server in one provider's format."""
+    """Builds a driver whose agent talks to the scripted server in one provider's format.
+
+    Its commands run uncontained, since opening a sandbox would take most of such a test's time.
+    """
 
     def build(provider, answers=(), *, resume=None, extra=None, attended=True, **options):
         workspace = Workspace.find(repo, environment | variables[provider] | (extra or {}))
+        options.setdefault("sandbox", False)
         if provider == "server":
             options.setdefault("base_url", server.openai_url)
         return Driver(

@@ -86,7 +86,8 @@ async def test_the_transcript_words_a_rule_as_its_card_did(workspace):
         await screen.answer("a")
         await screen.see("Done.")
         assert "remembered: git commit, with or without paths" in screen.text
-        assert "The ledger allows git commit, with or without paths." in screen.text
+        await screen.press("ctrl+o")
+        await screen.see("The ledger allows git commit, with or without paths.")
 
 
 async def test_only_a_left_click_on_an_armed_choice_answers(workspace, monkeypatch):
