@@ -41,6 +41,9 @@ def has_member(is_root: Callable[[psutil.Process], bool]) -> bool:
 
 
 def family(is_root: Callable[[psutil.Process], bool], spared_session: int) -> set[psutil.Process]:
+    # Most searches find nothing, and this one reads far less about each process.
+    if not any(_is_other_root(pid, is_root) for pid in psutil.pids()):
+        return set()
     living: dict[int, tuple[psutil.Process, int, int]] = {}
     found: set[int] = set()
     for pid in psutil.pids():
@@ -58,3 +61,9 @@ def family(is_root: Callable[[psutil.Process], bool], spared_session: int) -> se
         if related <= found:
             return {living[pid][0] for pid in found}
         found |= related
+
+
+def _is_other_root(pid: int, is_root: Callable[[psutil.Process], bool]) -> bool:
+    with suppress(psutil.Error, OSError):
+        return pid != os.getpid() and is_root(psutil.Process(pid))
+    return False

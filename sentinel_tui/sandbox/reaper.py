@@ -63,10 +63,11 @@ def _watch(marker: str, spared_session: int, heartbeat: str) -> None:
     # A signal sent to Sentinel's whole tree must leave the watcher to do its work.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    import_module("sentinel_tui.repo.process_tree")  # Now, so that the clean-up needs no file.
     beat(heartbeat)
     while not select.select([0], [], [], BEAT_SECONDS)[0]:
         beat(heartbeat)
+        # Early, so that the clean-up needs no file, but not while the session is starting.
+        import_module("sentinel_tui.repo.process_tree")
     beat(heartbeat)
     _end_marked(marker, spared_session)
     beat(heartbeat, is_last=True)
