@@ -163,8 +163,8 @@ class LoopScreen(WatchScreen):
             self._alert("was killed", "Its process is gone, and left no summary.")
             self._show()
         self._was_running = is_running
-        for name in ("#gauges", "#pace"):
-            self.query_one(name, TextCanvas).update()
+        for widget in self.query("#gauges, #pace").results(TextCanvas):
+            widget.update()
 
     def _alert(self, what: str, text: str) -> None:
         self.app.bell()
@@ -188,7 +188,9 @@ class LoopScreen(WatchScreen):
             else:
                 activity.show("The agent", None)
         activity.transcript.redraw()
-        self.query_one("#inbox").display, self.query_one("#note").display = bool(progress.inbox), bool(self._note)
+        # A timer can fire while the screen closes, once its widgets have gone.
+        self.query("#inbox").set(display=bool(progress.inbox))
+        self.query("#note").set(display=bool(self._note))
         for widget in self.query(TextCanvas):
             widget.update()
         self.on_change()

@@ -141,7 +141,7 @@ class OverviewScreen(Screen[None]):
         self._show()
 
     def _show(self) -> None:
-        self.query_one("#note").display = bool(self._note)
+        self.query("#note").set(display=bool(self._note))
         self._list.refresh()
         for canvas in self.query(TextCanvas):
             canvas.update()

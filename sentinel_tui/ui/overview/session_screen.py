@@ -126,8 +126,8 @@ class SessionWatchScreen(WatchScreen):
             self.transcript.entries.abandon_open_calls()
             self.transcript.entries.end_background()
             self.transcript.redraw()
-        self.query_one("#note").display = bool(self._note) or not session.status.is_open
-        self.query_one("#waiting").display = bool(session.waiting)
+        self.query("#note").set(display=bool(self._note) or not session.status.is_open)
+        self.query("#waiting").set(display=bool(session.waiting))
         for canvas in self.query(TextCanvas):
             canvas.update()
         self._cards.update(session.waiting)

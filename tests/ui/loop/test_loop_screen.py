@@ -200,3 +200,13 @@ async def test_a_question_is_rejected_with_a_message(workspace):
             await screen.press("r", *"stop q", "enter")
             await screen.until(lambda: stored(workspace, events.Unparked))
             assert [(each.value, each.text) for each in stored(workspace, events.Unparked)] == [("explain", "stop q")]
+
+
+async def test_a_timer_that_fires_while_the_screen_closes_does_no_harm(workspace):
+    with looping(workspace, cases=1, held_at=1):
+        async with watching(workspace) as screen:
+            closing = screen.app.screen
+            await closing.remove_children()
+            closing._tick()
+            closing._show()
+            assert not closing.children and screen.app.is_running
