@@ -22,8 +22,8 @@ CARD = PlainCard("id", "call", "Run this?", "git push", (Option("once", "once"),
 @pytest.mark.third_party
 async def test_its_own_commands_and_a_long_card(rig):
     rig.use_own_screen()
-    with (rig.home / rig.settings[0]).open("a") as config:
-        config.write('[tui]\nstatus_line = ["model-name"]\n')
+    config = rig.home / rig.settings[0]
+    config.write_text(f'tui.status_line = ["model-name"]\n{config.read_text()}')
     async with session(rig, ask="new", effort="high") as driver:
         native = driver.session
         screen = native.screen
