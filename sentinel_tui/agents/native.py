@@ -20,6 +20,9 @@ from msgspec import Struct
 
 from sentinel_tui.agents.protocol import Agent, Host, Setup
 
+MARGIN = "│ "
+"""It starts each line of a plain card that an agent may have written, so that none can pass for Sentinel's own."""
+
 
 class Release(Struct, frozen=True):
     """What becomes of a prompt that the adapter holds."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sentinel_tui.agents.native import Option, PlainCard
+from sentinel_tui.agents.native import MARGIN, Option, PlainCard
 from sentinel_tui.cards.facts import facts_of, remembered_by_key
 from sentinel_tui.cards.question import OWN_WORDS
 from sentinel_tui.journal.cards import PICKED, REJECT, Card, Detail
@@ -10,8 +10,6 @@ from sentinel_tui.printable import printable
 
 MAX_DETAIL_LINES = 12
 MAX_DETAIL_COLUMNS = 200
-MARGIN = "│ "
-"""It starts each line that an agent may have written, so that none can pass for Sentinel's own."""
 
 
 def plain_card(card: Card, *, has_watch: bool = True) -> PlainCard:

@@ -13,11 +13,14 @@ class ClaudeScreen(Screen):
     quit_command = "/exit"
     clear_command = "/clear"
 
-    def submit(self, text):
+    def write(self, text):
         """Key by key, since pasted words mint nothing. Claude Code takes keys that come together for a paste."""
         for end, key in enumerate(text, 1):
             self.type(key)
             self.wait_for(text[:end].rstrip()[-20:])
+
+    def submit(self, text):
+        self.write(text)
         time.sleep(KEY_GAP)
         self.press("enter")
 

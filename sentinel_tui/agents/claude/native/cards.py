@@ -1,12 +1,13 @@
 """Fits a card into Claude Code's question dialog, which holds a short text and four options."""
 
+import math
 import shutil
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from itertools import cycle
 
 from sentinel_tui.agents.claude.native.screen import Dismissed
-from sentinel_tui.agents.native import Option, PlainCard, Reply
+from sentinel_tui.agents.native import MARGIN, Option, PlainCard, Reply
 
 Ask = Callable[[str, Sequence[str]], Awaitable[str]]
 
@@ -43,21 +44,27 @@ async def reply_to(card: PlainCard, ask: Ask) -> Reply:
 
 def pages_of(card: PlainCard, columns: int, rows: int) -> list[str]:
     """All of the card's text, each page under the title."""
-    width = min(columns, MAX_TEXT)
     pages = [""]
     used = 0
     for line in card.text.expandtabs(4).splitlines():
-        for start in range(0, len(line) or 1, width):
-            row = line[start : start + width]
-            if used == rows or len(pages[-1]) + len(row) > MAX_TEXT:
+        for piece in _pieces(line, min(columns * rows, MAX_TEXT)):
+            height = math.ceil(len(piece) / columns) or 1
+            if used and (used + height > rows or len(pages[-1]) + len(piece) > MAX_TEXT):
                 pages.append("")
                 used = 0
-            pages[-1] += row if start and used else f"\n{row}"
-            used += 1
+            pages[-1] += f"\n{piece}"
+            used += height
     title = card.title[:80]
     if len(pages) == 1:
         return [f"{title}\n{pages[0]}"]
     return [f"{title} (page {number} of {len(pages)})\n{page}" for number, page in enumerate(pages, 1)]
+
+
+def _pieces(line: str, size: int) -> list[str]:
+    """Each keeps the line's margin, so that an agent's words cannot pass for Sentinel's on the next page."""
+    margin = MARGIN if line.startswith(MARGIN) else ""
+    text, step = line.removeprefix(margin), size - len(margin)
+    return [margin + text[start : start + step] for start in range(0, len(text) or 1, step)]
 
 
 async def _read(pages: Sequence[str], ask: Ask) -> None:
