@@ -12,8 +12,8 @@ from sentinel_tui.agents.claude.native.program import why_unusable
 from sentinel_tui.agents.claude.native.screen import Dismissed
 from sentinel_tui.agents.claude.tools import WITHHELD
 from sentinel_tui.agents.native import Option, PlainCard, Reply
-from sentinel_tui.journal.events import Asked, Backgrounded, Decided, Retired
-from tests.agents.claude.scripting import SUBTASK, bash, delegate, endings, use
+from sentinel_tui.journal.events import Asked, Backgrounded, Decided, Finished, Interjected, Retired
+from tests.agents.claude.scripting import DONE, SUBTASK, bash, delegate, endings, use
 from tests.agents.native.test_conformance import in_turn
 from tests.agents.rigs.native import NativeSession
 from tests.agents.test_conformance import heard, ready_rig, script
@@ -67,14 +67,20 @@ async def check_background_work_is_followed_to_its_end(rig, driver):
     assert not driver.cards
 
 
-async def check_escape_on_a_card_stops_the_turn(rig, driver):
+async def check_escape_on_a_card_stops_the_turn_and_a_queued_message_gets_its_own(rig, driver):
     script(rig, bash("git push"))
     driver.session.send("push")
     await on_screen(driver, "wait_for_card", (await driver.until(Asked)).card)
     driver.session.interrupt()
     await driver.session.idle()
-    await driver.turn("again")
-    assert endings(driver) == ["interrupted", "done"]
+    script(rig, bash("sleep 600"))
+    driver.session.send("sleep")
+    await driver.until(Decided, lambda event: event.allowed)
+    driver.session.send("queued")
+    await driver.until(Interjected)
+    driver.session.interrupt()
+    await driver.session.idle()
+    assert endings(driver) == ["interrupted", "interrupted", "done"]
     assert "is not approved" in heard(rig)
 
 
@@ -84,17 +90,20 @@ async def check_a_command_that_would_end_supervision_is_refused(rig, driver):
 
 
 async def check_plan_mode_asks_only_about_the_plan(rig, driver):
-    plan = rig.home / ".claude/plans/idea.md"
     await on_screen(driver, "submit", "/plan")
     await on_screen(driver, "wait_for", "plan mode on")
-    steps = bash("git log | wc -l"), use("Write", file_path=str(plan), content="A plan"), use("ExitPlanMode")
-    script(rig, *steps, rig.write("planned.txt", "text"))
+
+    def plan(request):
+        file = re.findall(r"/\S+/plans/[\w-]+\.md", heard(rig))[-1]
+        return use("Write", file_path=file, content="The plan")
+
+    steps = iter([lambda _: bash("git log | wc -l"), plan, lambda _: use("ExitPlanMode")])
+    rig.server.script = lambda request: next(steps, lambda _: DONE)(request) if request.tools else DONE
     driver.session.send("plan it")
-    await on_screen(driver, "wait_for", re.compile(r"1\. Yes"))
-    assert plan.exists()
+    await on_screen(driver, "wait_for", "Ready to code?")
     await on_screen(driver, "select", "Yes")
     await driver.session.idle()
-    assert (rig.repo / "planned.txt").exists()
+    assert [event.ok for event in driver.of(Finished)] == [True] * 3
     assert not driver.cards
 
 
@@ -109,7 +118,7 @@ async def test_claude_codes_own_features_work_under_supervision(rig):
             driver,
             check_pasted_words_do_not_reach_the_preflight,
             check_the_persons_hooks_and_deny_rules_see_the_original_command,
-            check_escape_on_a_card_stops_the_turn,
+            check_escape_on_a_card_stops_the_turn_and_a_queued_message_gets_its_own,
             check_a_command_that_would_end_supervision_is_refused,
             check_background_work_is_followed_to_its_end,
             check_plan_mode_asks_only_about_the_plan,

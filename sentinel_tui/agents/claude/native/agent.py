@@ -49,7 +49,7 @@ class NativeClaudeAgent:
         self._meter = Meter(host, is_stopped=lambda: self._turns.is_stopped, on_refusal=self._turns.refused)
         self._calls = Calls(setup, host, self._turns, self._meter, self._conversation.todos, self._settings)
         self._prompts = Prompts(host, self._screen, self._turns, self._waits)
-        self._hooks = Hooks(host, self._calls, self._meter, self._turns, self._waits, self._conversation)
+        self._hooks = Hooks(host, self._calls, self._meter, self._turns, self._prompts, self._waits, self._conversation)
         self._plugin = Plugin(
             self._meter.handlers()
             | self._screen.handlers()

@@ -4,6 +4,8 @@ const UNTYPED = "\0"
 let draft = ""
 // The draft, with UNTYPED for each character that no key put there.
 let shadow = ""
+// The shadows of the prompts that were sent, for when the history brings one back.
+const sent = new Map()
 
 function untyped(text) {
   return text.replace(/\S/g, UNTYPED)
@@ -18,6 +20,7 @@ export function changed(text) {
   let kept = 0
   while (kept < most - start && text.at(-1 - kept) === draft.at(-1 - kept)) kept++
   shadow = shadow.slice(0, start) + untyped(text.slice(start, text.length - kept)) + shadow.slice(draft.length - kept)
+  shadow = sent.get(text) ?? shadow
   draft = text
 }
 
@@ -31,6 +34,7 @@ export function edited({ text, start, end, inputText, key }) {
 // A word that is partly pasted goes whole: its typed part, such as `src/`, may name more than it does.
 export function takeTyped(prompt) {
   const typed = shadow.trim()
+  sent.set(draft, shadow)
   draft = shadow = ""
   if (typed === prompt.trim()) return typed
   const words = new Set(prompt.split(/\s+/))

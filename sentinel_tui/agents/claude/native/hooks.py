@@ -6,6 +6,7 @@ from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls, Details
 from sentinel_tui.agents.claude.conversation import Conversation
 from sentinel_tui.agents.claude.metering import Meter
+from sentinel_tui.agents.claude.native.prompts import Prompts
 from sentinel_tui.agents.claude.native.turns import ScreenTurns
 from sentinel_tui.agents.claude.native.waits import Waits
 from sentinel_tui.agents.claude.plan import Plan
@@ -21,12 +22,20 @@ class Hooks:
     """Answers the plugin's messages about them."""
 
     def __init__(
-        self, host: NativeHost, calls: Calls, meter: Meter, turns: ScreenTurns, waits: Waits, conversation: Conversation
+        self,
+        host: NativeHost,
+        calls: Calls,
+        meter: Meter,
+        turns: ScreenTurns,
+        prompts: Prompts,
+        waits: Waits,
+        conversation: Conversation,
     ) -> None:
         self._host = host
         self._calls = calls
         self._meter = meter
         self._turns = turns
+        self._prompts = prompts
         self._waits = waits
         self._conversation = conversation
         self._plan = Plan(host)
@@ -37,7 +46,7 @@ class Hooks:
 
     def handlers(self) -> dict[str, Handler]:
         return {
-            "turn_began": self._turn_began,
+            "turn_began": self._turn_held,
             "turn_ended": self._turn_ended,
             "call": self._call_held,
             "call_left": self._call_left,
@@ -47,18 +56,20 @@ class Hooks:
             "measured": self._measured,
         }
 
-    async def _turn_began(self, turn: Details) -> None:
-        self._conversation.note_id(turn["id"])
+    async def _turn_held(self, turn: Details) -> object:
+        return await self._waits.poll(turn["id"], partial(self._turn_began, turn))
+
+    async def _turn_began(self, turn: Details) -> object:
+        self._conversation.note_id(turn["conversation"])
         if turn["model"] != self.model:
             self.model = turn["model"]
             self._host.note_model(plain_name(self.model))
-        # A typed `!command` starts a turn with no prompt.
-        if turn["text"].startswith("<bash-"):
-            self._turns.resume()
-        self._turns.main_began()
+        await self._prompts.begin_turn(turn["text"])
+        return {}
 
     async def _turn_ended(self, turn: Details) -> None:
         principal = turn.get("agent") or MAIN
+        self._waits.withdraw(turn["id"])
         if principal == MAIN and turn["is_aborted"]:
             self._turns.main_interrupted()
         self._calls.abandon(principal)

@@ -12,6 +12,7 @@ from sentinel_tui.agents.claude.plugin import Handler
 from sentinel_tui.agents.native import NativeHost
 
 _FROM_BACKGROUND = "task-notification"
+_FROM_TYPED_COMMAND = "<bash-"
 
 
 class Prompts:
@@ -23,6 +24,8 @@ class Prompts:
         self._turns = turns
         self._waits = waits
         self._notes: list[str] = []
+        self._queued: list[dict[str, Any]] = []
+        """Messages that were sent during the last turn. Claude Code starts a turn for those that it did not take."""
         self._unconfirmed = 0
         """Prompts that the plugin has passed, and the backstop has yet to ask about."""
 
@@ -46,6 +49,19 @@ class Prompts:
         else:
             self.send(text, release.notes)
 
+    async def begin_turn(self, text: str) -> None:
+        """Waits for the session, where the turn is for messages that waited in Claude Code's queue."""
+        queued, self._queued = self._queued, []
+        if any(prompt["text"] in text for prompt in queued) and not self._turns.is_followed:
+            release = await self._host.submit(text, "\n".join(prompt["typed"] for prompt in queued))
+            self._notes += release.notes
+            if release.refusal:
+                self._screen.order("notice", text=release.refusal)
+                self._turns.halt()
+        elif text.startswith(_FROM_TYPED_COMMAND):
+            self._turns.resume()
+        self._turns.main_began()
+
     def confirm(self) -> bool:
         """Whether the prompt that the backstop asks about came through the plugin."""
         if not self._unconfirmed:
@@ -61,6 +77,8 @@ class Prompts:
     async def _submit(self, prompt: dict[str, Any]) -> object:
         release = await self._host.submit(prompt["text"], prompt["typed"], during_turn=prompt["is_in_turn"])
         self._notes += release.notes
+        if prompt["is_in_turn"] and not release.refusal:
+            self._queued.append(prompt)
         return {"refusal": release.refusal}
 
     async def _left(self, prompt: dict[str, Any]) -> None:

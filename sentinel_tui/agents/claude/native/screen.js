@@ -195,7 +195,8 @@ export const register = (on) => {
   on("turn.start", async ($, turn, next) => {
     if (!turn.agentId) {
       mainTurn = turn.turnId
-      await report($, "turn_began", { text: turn.text, model: await $.session.model(), id: await $.session.id() })
+      const [model, conversation] = await Promise.all([$.session.model(), $.session.id()])
+      await decision($, "turn_began", { id: turn.turnId, text: turn.text, model, conversation }, next.signal)
     }
     return next(turn)
   })
@@ -203,7 +204,7 @@ export const register = (on) => {
   on("turn.complete", async ($, turn, next) => {
     if (!turn.agentId) mainTurn = undefined
     endings.delete(turn.agentId)
-    await report($, "turn_ended", { agent: turn.agentId, is_aborted: turn.isAborted })
+    await report($, "turn_ended", { id: turn.turnId, agent: turn.agentId, is_aborted: turn.isAborted })
     return next(turn)
   })
 

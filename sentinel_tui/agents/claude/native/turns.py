@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from sentinel_tui.agents.claude.native.screen import Screen
 from sentinel_tui.agents.native import NativeHost
@@ -31,6 +32,10 @@ class ScreenTurns:
     def is_main_working(self) -> bool:
         return not self._main_is_idle.is_set()
 
+    @property
+    def is_followed(self) -> bool:
+        return self._followed is not None and not self._followed.is_set()
+
     async def follow(self) -> None:
         """Waits for the end of the turn whose prompt is about to go on."""
         self.resume()
@@ -57,7 +62,7 @@ class ScreenTurns:
         self._main_is_idle.clear()
         if self.is_stopped:
             self._screen.order("abort")
-        elif self._followed is None or self._followed.is_set():
+        elif not self.is_followed:
             self._set_unprompted(True)
 
     def main_interrupted(self) -> None:
@@ -99,7 +104,7 @@ class ScreenTurns:
         self.fault, self.is_stopped = fault, True
         self._kill()
         self._main_is_idle.set()
-        if self._followed:
+        if self._followed and self.is_followed:
             self._followed.set()
         else:
             self._host.unprompted_turn_ended(fault)
@@ -109,8 +114,8 @@ class ScreenTurns:
         self.main_ended(has_subagents=False)
 
     async def _stopped(self) -> None:
-        await asyncio.wait([waiting := asyncio.create_task(self._main_is_idle.wait())], timeout=STOP_SECONDS)
-        waiting.cancel()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._main_is_idle.wait(), STOP_SECONDS)
 
     def _set_unprompted(self, is_running: bool) -> None:
         if is_running == self._is_unprompted:
