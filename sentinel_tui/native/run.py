@@ -152,7 +152,7 @@ class NativeRun:
             say(f"sentinel: {session.kind.title} ended with {exit_cause(self._return_code)}.")
         elif self._return_code == 0:
             # An agent's own last words may offer a way back to a process that is gone.
-            say(f"Sentinel has ended {session.kind.title}, with all that it started.")
+            say(f"{session.kind.title} has ended, with all that it started.")
         if session.turn:
             with closing(Journal(session.workspace.journal_file)) as journal:
                 stored = journal.events(session.id, only=Checkpointed)

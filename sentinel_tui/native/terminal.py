@@ -57,6 +57,9 @@ class Terminal:
         loop.add_reader(0, is_ready.set)
         try:
             await is_ready.wait()
+        except asyncio.CancelledError:
+            self._write("\n")
+            raise
         finally:
             loop.remove_reader(0)
         try:
