@@ -1,4 +1,7 @@
-"""What Sentinel adds to one tool call of each agent: the real program, alone and supervised, on a scripted model."""
+"""What Sentinel adds to one tool call of each agent: the real program, alone and supervised, on a scripted model.
+
+With --native, what it adds to a call and to the start in the agent's own screen.
+"""
 
 import argparse
 import itertools
@@ -7,6 +10,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -19,66 +23,149 @@ CALLS = 24
 WARM_UP = 4
 ROUNDS = 3
 WAYS = ("alone", "supervised", "sandboxed")
+SCREENS = ("alone", "native", "app")
+SCREEN_ROUNDS = 5
+OPTIONS = {"write": ["."], "price": (0.01, 0.01)}
 
 
-def own_command(rig):
-    """The agent's own way to run one prompt and ask nothing. The built-in agent has none."""
+class TimedModel:
+    """A script that asks for CALLS commands in turn, and notes when each request comes."""
+
+    def __init__(self, rig):
+        self._rig = rig
+        self.moments = []
+        self.ran_all = False
+        rig.server.script = self._reply
+
+    @property
+    def gaps(self):
+        """Milliseconds from each reply that holds a call to the request that brings its result."""
+        return [(after - before) * 1000 for before, after in itertools.pairwise(self.moments[WARM_UP:])]
+
+    def _reply(self, request):
+        from sentinel_tui.agents.script import Reply
+
+        if self._rig.is_chore(request):
+            return Reply("Title")
+        self.moments.append(time.perf_counter())
+        if len(self.moments) <= CALLS:
+            return self._rig.bash(f"echo call-{len(self.moments)}")
+        results = [message.text for message in request.messages if message.role == "tool"]
+        self.ran_all = f"call-{CALLS}" in results[-1]
+        return Reply("Done.")
+
+
+@contextmanager
+def fresh_rig(name):
+    from tests.agents.rigs.base import rig_for
+    from tests.support.model_server import ModelServer
+    from tests.support.repo import make_repo
+
+    with TemporaryDirectory() as temporary, ModelServer() as server:
+        folder, environment = Path(temporary).resolve(), {"PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+        for variable in ("HOME", "SENTINEL_HOME", "TMPDIR"):
+            (folder / variable).mkdir()
+            environment[variable] = str(folder / variable)
+        yield rig_for(name, make_repo(folder / "repo"), environment, server)
+
+
+def own_commands(rig):
+    """The agent's own ways to ask nothing: for one prompt, and in its screen. The built-in agent has neither."""
+    program, model = rig.kind.program(rig.environment), ["--model", rig.model]
     match rig.kind.name:
         case "claude":
-            from sentinel_tui.agents.claude.launch import bundled_program
+            from sentinel_tui.agents.claude.options import BUNDLED_CLI
 
-            return [bundled_program(), "-p", "go", "--model", rig.model]
+            return [BUNDLED_CLI, "-p", "go", *model], [BUNDLED_CLI, "--permission-mode", "default", *model]
         case "codex":
-            from sentinel_tui.agents.codex.settings import program
+            from sentinel_tui.agents.codex import settings
 
             # As under Sentinel, so that both start a login shell for each command.
-            options = ["--dangerously-bypass-approvals-and-sandbox", "-c", "features.shell_snapshot=false"]
-            return [program(), "exec", *options, "--model", rig.model, "go"]
+            options = ["--dangerously-bypass-approvals-and-sandbox", "-c", "features.shell_snapshot=false", *model]
+            return [settings.program(), "exec", *options, "go"], [settings.program(), "--no-daemon", *options]
         case "gemini":
-            return [rig.kind.program(rig.environment), "--yolo", "--skip-trust", "--model", rig.model, "-p", "go"]
+            return [program, "--yolo", "--skip-trust", *model, "-p", "go"], None
         case "pi":
-            return [rig.kind.program(rig.environment), "--offline", "--model", rig.model, "-p", "go"]
+            return [program, "--offline", *model, "-p", "go"], [program, "--offline", *model]
         case "opencode":
             rig.environment["OPENCODE_CONFIG_CONTENT"] = json.dumps(
                 {"permission": {"bash": "allow"}, "snapshot": False}
             )
-            return [rig.kind.program(rig.environment), "run", "--model", rig.model, "go"]
-    return None
+            return [program, "run", *model, "go"], [program, *model]
+    return None, None
 
 
-def call_gaps(name, way, folder):
-    """Milliseconds from each reply that holds a call to the request that brings its result."""
-    from sentinel_tui.agents.script import Reply
-    from tests.agents.rigs.base import rig_for
-    from tests.support.command import SENTINEL
-    from tests.support.model_server import ModelServer
-    from tests.support.repo import make_repo
+def call_gaps(name, way):
+    from tests.support.command import SENTINEL, as_arguments
 
-    environment, moments, results = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8"}, [], []
-    for variable in ("HOME", "SENTINEL_HOME", "TMPDIR"):
-        (folder / variable).mkdir()
-        environment[variable] = str(folder / variable)
-
-    def script(request):
-        if rig.is_chore(request):
-            return Reply("Title")
-        moments.append(time.perf_counter())
-        results[:] = [message.text for message in request.messages if message.role == "tool"]
-        return rig.bash(f"echo call-{len(moments)}") if len(moments) <= CALLS else Reply("Done.")
-
-    with ModelServer(script) as server:
-        rig = rig_for(name, make_repo(folder / "repo"), environment, server)
-        command = [SENTINEL, "run", "go", "--write=.", "--price=0.01,0.01", *["--no-sandbox"] * (way == "supervised")]
-        command += [f"--{option.replace('_', '-')}={value}" for option, value in rig.options.items()]
-        if way == "alone" and not (command := own_command(rig)):
+    with fresh_rig(name) as rig:
+        model = TimedModel(rig)
+        command = [
+            SENTINEL,
+            "run",
+            "go",
+            *as_arguments(rig.options | OPTIONS),
+            *["--no-sandbox"] * (way == "supervised"),
+        ]
+        if way == "alone" and not (command := own_commands(rig)[0]):
             return []
-        ran = subprocess.run(command, cwd=rig.repo, env=environment, input="", capture_output=True, text=True)
-    if ran.returncode or not results or f"call-{CALLS}" not in results[-1]:
+        ran = subprocess.run(command, cwd=rig.repo, env=rig.environment, input="", capture_output=True, text=True)
+    if ran.returncode or not model.ran_all:
         sys.exit(f"{name} did not run its calls ({way}):\n{ran.stdout[-2000:]}{ran.stderr[-2000:]}")
-    return [(after - before) * 1000 for before, after in itertools.pairwise(moments[WARM_UP:])]
+    return model.gaps
+
+
+def report_calls(names):
+    print(f"{'ms a call':<12}{'alone':>8}{'supervised':>12}{'adds':>8}{'sandboxed':>12}{'adds':>8}")
+    for name in names:
+        gaps = {way: [] for way in WAYS}
+        for _, way in itertools.product(range(ROUNDS), WAYS):
+            gaps[way] += call_gaps(name, way)
+        alone, *others = (median(gaps[way] or [0]) for way in WAYS)
+        print(f"{name:<12}{alone:8.1f}" + "".join(f"{each:12.1f}{each - alone:8.1f}" for each in others), flush=True)
+
+
+def time_in_screen(rig, screen):
+    """Milliseconds for a call, and from the launch to the prompt box and to the first model request."""
+    from tests.support.command import SENTINEL, as_arguments
+
+    command = [SENTINEL, "go" if screen == "app" else "--native", *as_arguments(rig.options | OPTIONS)]
+    if screen == "alone":
+        command = own_commands(rig)[1]
+    model, launched = TimedModel(rig), time.perf_counter()
+    with rig.screen(command[1:], program=command[0], cwd=rig.repo, environment=rig.environment) as terminal:
+        times = {}
+        if screen != "app":
+            terminal.wait_for(terminal.ready)
+            times["prompt box"] = (time.perf_counter() - launched) * 1000
+            terminal.submit("go")
+        terminal.wait_until(lambda: model.moments, "the first request")
+        terminal.is_reading = False
+        terminal.wait_until(lambda: model.ran_all, "the calls to run")
+        terminal.hang_up()
+    return times | {"first request": (model.moments[0] - launched) * 1000, "a call": median(model.gaps)}
+
+
+def report_screens(names):
+    print(f"{'ms':<26}{'alone':>8}{'--native':>10}{'adds':>8}{'the app':>10}{'--native adds':>15}")
+    for name in names:
+        with fresh_rig(name) as alone, fresh_rig(name) as supervised:
+            rigs, runs = {"alone": alone, "native": supervised, "app": supervised}, {each: [] for each in SCREENS}
+            alone.use_own_screen()
+            supervised.use_own_screen()
+            for _, screen in itertools.product(range(1 + SCREEN_ROUNDS), SCREENS):
+                runs[screen].append(time_in_screen(rigs[screen], screen))
+        for what in ("prompt box", "first request", "a call"):
+            # The first run fills the caches in HOME.
+            by_itself, native, app = (median(run.get(what, 0) for run in runs[each][1:]) for each in SCREENS)
+            row = f"{f'{name}: {what}':<26}{by_itself:8.1f}{native:10.1f}{native - by_itself:8.1f}"
+            if what == "a call":
+                row += f"{app:10.1f}{native - app:15.1f}"
+            print(row, flush=True)
 
 
 def main():
+    isolation.hide_installed_agents()
     isolation.leave_network()
     if not isolation.isolated():
         sys.exit("Other makers' agents run only in a network namespace, and none can be made here.")
@@ -86,14 +173,12 @@ def main():
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("agents", nargs="*", default=list(AGENTS), help="all of them unless named")
-    print(f"{'ms a call':<12}{'alone':>8}{'supervised':>12}{'adds':>8}{'sandboxed':>12}{'adds':>8}")
-    for name in parser.parse_args().agents:
-        gaps = {way: [] for way in WAYS}
-        for _, way in itertools.product(range(ROUNDS), WAYS):
-            with TemporaryDirectory() as folder:
-                gaps[way] += call_gaps(name, way, Path(folder).resolve())
-        alone, *others = (median(gaps[way] or [0]) for way in WAYS)
-        print(f"{name:<12}{alone:8.1f}" + "".join(f"{each:12.1f}{each - alone:8.1f}" for each in others), flush=True)
+    parser.add_argument("--native", action="store_true", help="time the agents' own screens")
+    arguments = parser.parse_args()
+    if arguments.native:
+        report_screens([name for name in arguments.agents if AGENTS[name].native])
+    else:
+        report_calls(arguments.agents)
 
 
 if __name__ == "__main__":

@@ -57,6 +57,8 @@ class Terminal:
     def __init__(self, arguments=(), *, cwd, environment, columns=140, rows=45, program=None):
         self.output = ""
         """All that the program wrote, escapes included."""
+        self.is_reading = True
+        """While False, output is thrown away, so that drawing it here does not slow what is being timed."""
         self._screen = pyte.Screen(columns, rows)
         self._lock = threading.Lock()
         self._lines = {}
@@ -154,6 +156,8 @@ class Terminal:
         with suppress(OSError):
             decoder = codecs.getincrementaldecoder("utf-8")("replace")
             while data := self._master.read(65536):
+                if not self.is_reading:
+                    continue
                 text = decoder.decode(data)
                 with self._lock:
                     self.output += text
