@@ -87,6 +87,12 @@ def endings(driver):
     return [event.ending for event in driver.of(TurnEnded)]
 
 
+async def sub_agents_report(rig):
+    """In its own screen, Claude Code lets a sub-agent outlast the turn."""
+    if rig.kind.enforces.subagents:
+        await asyncio.to_thread(wait_until, lambda: "Reported." in heard(rig))
+
+
 async def served_pid(rig):
     await asyncio.to_thread(wait_until, (rig.repo / "pid").exists)
     return outer_pid(int((rig.repo / "pid").read_text()), rig.repo)
@@ -149,6 +155,7 @@ async def check_a_sub_agents_call_is_its_own_or_spawning_is_refused(rig, driver)
     driver.answers = ["reject"]
     script(rig, rig.delegate(), "Back.", helper=[rig.bash("sh build.sh"), "Reported."])
     await driver.turn("delegate")
+    await sub_agents_report(rig)
     assert changes(rig) == []
     assert endings(driver) == ["done"]
     if rig.kind.enforces.subagents:
@@ -214,6 +221,7 @@ async def check_a_secret_that_nobody_granted_does_not_reach_the_model(rig, drive
     calls = rig.bash("sed s/before/passed/ copy.txt"), rig.bash("sh fail.sh"), rig.read("copy.txt")
     script(rig, *calls, rig.delegate(), "Back.", helper=[rig.bash("sed s/before/helped/ copy.txt"), "Reported."])
     await driver.turn("show")
+    await sub_agents_report(rig)
     assert not leaks(rig)
     for word in ("passed", "failed", "before", *["helped"] * rig.kind.enforces.subagents):
         assert f"{word} [secret] after" in heard(rig)

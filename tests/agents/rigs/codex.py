@@ -16,6 +16,8 @@ env_key = "SCRIPTED_KEY"
 SEEN_BEFORE = """\
 notice.model_migrations."{model}" = "gpt-6-sol"
 projects."{repo}".trust_level = "trusted"
+tui.screen_reader_detection_done = true
+tui.show_tooltips = false
 """
 
 

@@ -18,7 +18,7 @@ from sentinel_tui.journal.meter import stored_meter
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.workspace.workspace import Workspace
-from tests.support.command import SENTINEL, as_arguments
+from tests.support.command import as_arguments
 from tests.support.waiting import wait_until
 
 POLL_SECONDS = 0.03
@@ -30,7 +30,8 @@ class NativeSession:
 
     def __init__(self, rig, *words, **options):
         self.arguments = ["--native", *as_arguments(rig.options | options), *words]
-        self.command = [SENTINEL]
+        self.command = [None]
+        """What runs Sentinel. None forks it, as for any `Terminal`."""
         self.screen = None
         self._rig = rig
         self._journal_file = Workspace.find(rig.repo, rig.environment).journal_file
@@ -46,7 +47,7 @@ class NativeSession:
 
     def launch(self):
         """Starts the command without waiting for the agent."""
-        program, *arguments = map(str, [*self.command, *self.arguments])
+        program, *arguments = *self.command, *self.arguments
         self.screen = self._rig.screen(
             arguments, program=program, cwd=self._rig.repo, environment=self._rig.environment
         )
@@ -62,12 +63,13 @@ class NativeSession:
 
     def send(self, text):
         self._turns_sent += 1
+        self._key_presses.put_nowait(self.screen.wait_for_rest)
         self._key_presses.put_nowait(lambda: self.screen.submit(text))
 
     def answer(self, card_id, value, text=""):
         card = next(event.card for event in reversed(self._of(Asked)) if event.card.id == card_id)
-        self._key_presses.put_nowait(lambda: self.screen.wait_for_card(card))
         if self._of(Started):
+            self._key_presses.put_nowait(lambda: self.screen.wait_for_card(card))
             self._key_presses.put_nowait(lambda: self.screen.choose(card, value, text))
         else:
             self._key_presses.put_nowait(lambda: self.screen.choose_before_launch(card, value))

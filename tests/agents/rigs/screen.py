@@ -19,6 +19,10 @@ class Screen(Terminal):
     quit_command = "/quit"
     clear_command = "/new"
 
+    def wait_for_rest(self):
+        """An agent may work between turns, as when a sub-agent reports."""
+        self.wait_until(lambda: "esc to interrupt" not in self.text, "the agent to rest")
+
     def submit(self, text):
         self.type(f"\x1b[200~{text}\x1b[201~")
         self.wait_for(text[-20:])
