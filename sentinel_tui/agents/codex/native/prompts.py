@@ -2,9 +2,8 @@
 
 import shutil
 import time
+from unicodedata import east_asian_width
 from uuid import uuid4
-
-from rich.cells import chop_cells
 
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.native.screen_link import ScreenLink
@@ -25,14 +24,22 @@ def pages(text: str, columns: int, rows: int) -> list[str]:
 
 
 def _wrapped(line: str, columns: int) -> list[str]:
-    parts = []
-    while len(pieces := chop_cells(line, columns)) > 1:
-        end = pieces[0].rstrip().rfind(" ") + 1
-        if not pieces[0][:end].strip():
-            end = len(pieces[0])
-        parts.append(line[:end])
-        line = line[end:]
-    return [*parts, line]
+    parts, part = [], ""
+    for character in line:
+        if _width(part + character) > columns:
+            end = part.rfind(" ") + 1
+            if not part[:end].strip():
+                end = len(part)
+            parts.append(part[:end])
+            part = part[end:]
+        part += character
+    return [*parts, part]
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(2 if east_asian_width(character) in ("W", "F") else 1 for character in text)
 
 
 async def show_card(screen: ScreenLink, thread_id: str, card: PlainCard) -> Reply | None:
