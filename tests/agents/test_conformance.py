@@ -291,11 +291,18 @@ async def check_a_session_with_a_preflight_is_counted(rig):
         write = replace(rig.write("src/new.py", "pass\n"), usage=USAGE)
         script(rig, write, Reply("The bird is noted.", usage=USAGE))
         await driver.turn("Add a module. The password is heron")
-        counted, sent = driver.session.meter().usage, rig.server.usage
+        counted, sent = await counted_usage(rig, driver), rig.server.usage
     assert rig.kind.enforces.usage != "none"
     assert (counted.prompt, counted.output) == (sent.prompt, sent.output)
     assert (rig.repo / "src/new.py").exists()
     check_the_preflight_has_no_tools_and_nothing_of_the_repository(rig, driver)
+
+
+async def counted_usage(rig, driver):
+    """In an agent's own screen, its request for a title may end after the turn."""
+    if rig.is_native:
+        await driver.session.until(lambda: driver.session.meter().usage.total == rig.server.usage.total, "the count")
+    return driver.session.meter().usage
 
 
 def check_the_preflight_has_no_tools_and_nothing_of_the_repository(rig, driver):
@@ -310,7 +317,7 @@ async def check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(ri
     async with session(rig, "reject", resume="") as resumed:
         script(rig, rig.bash("sh build.sh"))
         await resumed.turn("What was it?")
-        counted = resumed.session.meter().usage
+        counted = await counted_usage(rig, resumed)
     last = [each for each in rig.server.requests if not rig.is_chore(each.request)][-1]
     assert b"heron" in last.raw
     assert b"The bird is noted." in last.raw

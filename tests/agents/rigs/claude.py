@@ -7,6 +7,9 @@ from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
 from tests.agents.rigs.screen import KEY_GAP, Screen
 from tests.support.repo import write_files
 
+DIALOG_DELAY = 0.5
+"""Seconds. Claude Code ignores Enter on a dialog that has only just opened."""
+
 
 class ClaudeScreen(Screen):
     ready = pointer = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
@@ -31,14 +34,21 @@ class ClaudeScreen(Screen):
     def choose(self, card, value, text=""):
         label = card.label_of(value)
         while not re.search(rf"\d\. {re.escape(label)}$", self.text, re.MULTILINE):
-            before = self.text
-            self.select(cards.LAST_PAGE if cards.LAST_PAGE in before else cards.MORE)
-            self.wait_until(lambda before=before: self.text != before and "Ask · Sentinel" in self.text, "other rows")
+            self.select(cards.LAST_PAGE if cards.LAST_PAGE in self.text else cards.MORE)
+            self.wait_for(f"{self.pointer} 1. ")
         self.select(label)
         if text:
             self.wait_for(cards.BACK)
             self.type("3")
             self.submit(text)
+
+    def select(self, label):
+        time.sleep(DIALOG_DELAY)
+        super().select(label)
+
+    def dismiss(self):
+        time.sleep(DIALOG_DELAY)
+        super().dismiss()
 
     def loosen_permissions(self):
         for mode in ("accept edits on", "auto mode on"):
