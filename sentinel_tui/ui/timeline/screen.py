@@ -32,7 +32,7 @@ from sentinel_tui.workspace.workspace import Workspace
 
 REST_SECONDS, PASSING_SECONDS = 0.08, 0.2
 """A plan scans the tree, so for a row reached this soon after the last, it waits to see if the cursor rests."""
-HINT_MARGINS = 2
+HINT_MARGINS = 4
 MODES: dict[Mode, tuple[str, str]] = {
     "diff": ("d", "What changed"),
     "undo": ("u", "What the undo would change. Later work is kept"),

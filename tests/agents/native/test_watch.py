@@ -6,12 +6,11 @@ from sentinel_tui.journal.events import Answered, Asked, Checkpointed, TurnEnded
 from sentinel_tui.overview.choice import record_to_watch
 from sentinel_tui.overview.watched import WatchedSession
 from sentinel_tui.workspace.workspace import Workspace
-from tests.agents.test_conformance import heard, session
-from tests.support.model_server import replies
+from tests.agents.test_conformance import heard, script, session
 
 
 async def test_an_answer_comments_and_an_undo_from_another_process(rig):
-    rig.server.script = replies(rig.write("migrations/0001.sql", "DROP TABLE a;\n"), "Written.", "Noted.", "Going on.")
+    script(rig, rig.write("migrations/0001.sql", "DROP TABLE a;\n"), "Written.", "Noted.", "Going on.")
     migration, workspace = rig.repo / "migrations/0001.sql", Workspace.find(rig.repo, rig.environment)
     async with session(rig) as driver:
         own = driver.session
