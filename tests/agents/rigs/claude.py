@@ -1,6 +1,7 @@
 import json
 import re
 import time
+from functools import partial
 
 from sentinel_tui.agents.claude.native import cards
 from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
@@ -17,10 +18,15 @@ class ClaudeScreen(Screen):
     clear_command = "/clear"
 
     def write(self, text):
-        """Key by key, since pasted words mint nothing. Claude Code takes keys that come together for a paste."""
-        for end, key in enumerate(text, 1):
-            self.type(key)
-            self.wait_for(text[:end].rstrip()[-20:])
+        """A few keys at a time, since Claude Code takes more for a paste, and pasted words mint nothing."""
+        for keys in re.findall(r"^!|\s*\S{1,3}|\s+", text):
+            times = self.text.count(keys.strip())
+            self.type(keys)
+            if keys.strip():
+                self.wait_until(partial(self._shows_more, keys.strip(), times), repr(keys))
+
+    def _shows_more(self, text, times):
+        return self.text.count(text) != times
 
     def submit(self, text):
         self.write(text)

@@ -1,5 +1,7 @@
 // Follows the prompt box, to tell the words that the person typed from those that were pasted. Only the first can mint.
 const UNTYPED = "\0"
+// Keys that come together, over a slow link or from an input method, look like a paste. So few can instruct nobody.
+const MAX_BURST = 4
 
 let draft = ""
 // The draft, with UNTYPED for each character that no key put there.
@@ -28,7 +30,8 @@ export function edited({ text, start, end, inputText, key }) {
   if (!text) draft = shadow = ""
   changed(text)
   draft = draft.slice(0, start) + inputText + draft.slice(end)
-  shadow = shadow.slice(0, start) + (key ? inputText : untyped(inputText)) + shadow.slice(end)
+  const isTyped = key || inputText.length <= MAX_BURST
+  shadow = shadow.slice(0, start) + (isTyped ? inputText : untyped(inputText)) + shadow.slice(end)
 }
 
 // A word that is partly pasted goes whole: its typed part, such as `src/`, may name more than it does.
