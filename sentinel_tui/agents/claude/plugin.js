@@ -134,7 +134,7 @@ export const register = (on) => {
     try {
       // One call may last only so long, so Sentinel answers null while the request must go on waiting.
       let cap = null
-      while (cap === null && !next.signal.aborted) cap = await tell($, "reserve", request)
+      while (cap === null && !next.signal.aborted) cap = await tell($, "reserve", request).catch(() => 0)
       if (!cap || next.signal.aborted) return REFUSED
       let allowed = sending
       if (cap < body.max_tokens) {
@@ -144,7 +144,7 @@ export const register = (on) => {
       isAccepted = Boolean(response.value?.ok)
       return response
     } finally {
-      await tell($, "answered", { number: request.number, is_accepted: isAccepted })
+      await tell($, "answered", { number: request.number, is_accepted: isAccepted }).catch(() => {})
     }
   }).catch(($, sending, next) => (next.called ? next(sending) : REFUSED))
 

@@ -23,7 +23,7 @@ from sentinel_tui.agents.claude.plugin import Plugin
 from sentinel_tui.agents.claude.requests import plain_name
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.native import NativeHost, PlainCard, Reply
-from sentinel_tui.agents.protocol import Setup
+from sentinel_tui.agents.protocol import AgentError, Setup
 from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.agents.terminal_program import TerminalProgram
 from sentinel_tui.policy.calls import MAIN, ToolCall, Write
@@ -96,7 +96,11 @@ class NativeClaudeAgent:
             keeps_own_sandbox=self._keeps_own_sandbox,
         )
         self._program = await TerminalProgram.start(errors.TITLE, command, setup.cwd, environment)
-        await self._program.wait_for_check_in(self._check_in_or_fail(self._program.process.pid), None, "")
+        try:
+            await self._program.wait_for_check_in(self._check_in_or_fail(self._program.process.pid), None, "")
+        except AgentError:
+            await self._program.close()
+            raise
         if setup.first_prompt:
             self._tasks.start(self._prompts.send_first(setup.first_prompt))
         return plain_name(self._hooks.model)
@@ -128,7 +132,7 @@ class NativeClaudeAgent:
         self._screen.show_status(text.removeprefix("Sentinel · "))
 
     def show_notice(self, text: str) -> None:
-        self._screen.order("notice", text=text)
+        self._screen.show_notice(text)
 
     async def complete(self, system: str, text: str) -> str:
         # The SDK is slow to import.
@@ -183,7 +187,7 @@ class NativeClaudeAgent:
         call = self._calls.find(event["tool_name"], event["tool_input"])
         if call is None:
             return None
-        if event.get("permission_mode") == "plan" and edits_more_than_plan(call):
+        if event.get("permission_mode") == "plan" and _edits_more_than_plan(call):
             return {}
         return hook_output("PermissionRequest", decision={"behavior": "allow"})
 
@@ -195,5 +199,5 @@ class NativeClaudeAgent:
             self._program.kill()
 
 
-def edits_more_than_plan(call: ToolCall) -> bool:
+def _edits_more_than_plan(call: ToolCall) -> bool:
     return any(isinstance(effect, Write) and not Path(effect.path).match("plans/*.md") for effect in call.effects)

@@ -94,7 +94,7 @@ def command_line(
     """The command and its environment. Writes the files that they name into `folder`."""
     fixed = launch.session_variables(setup, folder) | _FIXED
     plugin.write(folder / "plugin", source=_HERE / "screen.js")
-    settings = launch.session_settings(fixed, keeps_own_sandbox=keeps_own_sandbox) | _backstop(plugin)
+    settings = launch.session_settings(fixed, keeps_own_sandbox=keeps_own_sandbox) | backstop_settings(plugin)
     (folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
     agent_types = launch.agent_types(setup)
     options = {
@@ -118,7 +118,7 @@ def command_line(
     return command, {**launch.DEFAULT_VARIABLES, **setup.environment, **fixed}
 
 
-def _backstop(plugin: Plugin) -> dict[str, object]:
+def backstop_settings(plugin: Plugin) -> dict[str, object]:
     """Settings under which nothing runs without the plugin: it alone lifts the rule that every call is asked about."""
     command = shlex.join([sys.executable, "-I", "-S", str(_HERE / "backstop.py"), str(plugin.socket), plugin.token])
     hooks = [{"type": "command", "command": command, "onFailure": "block"}]

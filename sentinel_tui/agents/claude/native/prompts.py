@@ -45,7 +45,7 @@ class Prompts:
     async def send_first(self, text: str) -> None:
         release = await self._host.submit(text)
         if release.refusal:
-            self._screen.order("notice", text=release.refusal)
+            self._screen.show_notice(release.refusal)
         else:
             self.send(text, release.notes)
 
@@ -56,7 +56,7 @@ class Prompts:
             release = await self._host.submit(text, "\n".join(prompt["typed"] for prompt in queued))
             self._notes += release.notes
             if release.refusal:
-                self._screen.order("notice", text=release.refusal)
+                self._screen.show_notice(release.refusal)
                 self._turns.halt()
         elif text.startswith(_FROM_TYPED_COMMAND):
             self._turns.resume()

@@ -1,6 +1,6 @@
 // Runs inside Claude Code's own screen, and adds to plugin.js. It holds each prompt and tool call until Sentinel has
 // answered, reports the turns, and carries out Sentinel's orders, such as to show a card.
-import { changed, edited, takeTyped } from "./draft.js"
+import { changed, editAnswered, edited, takeTyped } from "./draft.js"
 import { register as registerShared, toSentinel } from "./plugin.js"
 
 const NAME = "sentinel"
@@ -21,6 +21,8 @@ const endings = new Map()
 let openQuestion
 let mainTurn
 let wasAborted = false
+// Reports from outside any hook, since an interrupt cuts off the fetches of the hooks that it ends.
+let reportApart = () => {}
 let promptCount = Date.now()
 
 // Claude Code lets `$` be passed only to a function of the same file.
@@ -105,6 +107,7 @@ function obey($, order) {
 }
 
 async function followOrders($) {
+  reportApart = (kind, data) => report($, kind, data)
   let last = 0
   while (true) {
     const orders = await tell($, "orders", last).catch(() => null)
@@ -155,8 +158,15 @@ export const register = (on) => {
     return next(measure)
   })
 
-  on("prompt.edit", ($, edit, next) => (edited(edit), next(edit)))
-  on("prompt.change", ($, change, next) => (changed(change.text), next(change)))
+  on("prompt.edit", ($, edit, next) => {
+    const isTyped = edited(edit)
+    return next(edit).finally(() => editAnswered(isTyped))
+  })
+
+  on("prompt.change", ($, change, next) => {
+    changed(change.text)
+    return next(change)
+  })
 
   on("prompt.submit", async ($, prompt, next) => {
     if (prompt.origin.kind === "plugin" && prompt.origin.name === NAME) return next(prompt)
@@ -164,7 +174,7 @@ export const register = (on) => {
     const typed = origin.kind === "composer" ? takeTyped(text) : ""
     const held = { id: String(++promptCount), text, typed, origin: origin.kind, is_in_turn: Boolean(turnId) }
     let hasEntered = false
-    next.signal.addEventListener("abort", () => report($, "prompt_left", { id: held.id, has_entered: hasEntered }))
+    next.signal.addEventListener("abort", () => reportApart("prompt_left", { id: held.id, has_entered: hasEntered }))
     try {
       const { refusal } = await decision($, "prompt", held, next.signal)
       if (refusal) return { drop: refusal }
@@ -172,7 +182,7 @@ export const register = (on) => {
       hasEntered = !entered.drop
       return entered
     } finally {
-      await report($, "prompt_left", { id: held.id, has_entered: hasEntered })
+      await reportApart("prompt_left", { id: held.id, has_entered: hasEntered })
     }
   }).catch(($, prompt, next) => (next.called ? next(prompt) : { drop: NO_ANSWER }))
 
@@ -217,12 +227,12 @@ export const register = (on) => {
   on("tool.call", async ($, call, next) => {
     if (isOwn(next)) return next(call)
     calls.set(call.tool_use_id, { agent: call.agentId })
-    next.signal.addEventListener("abort", () => report($, "call_left", call.tool_use_id))
+    next.signal.addEventListener("abort", () => reportApart("call_left", call.tool_use_id))
     try {
       return await next(call)
     } finally {
       calls.delete(call.tool_use_id)
-      void report($, "call_left", call.tool_use_id)
+      void reportApart("call_left", call.tool_use_id)
     }
   })
 

@@ -42,6 +42,10 @@ class Screen:
         self._status = text
         self.order("status", text=text)
 
+    def show_notice(self, text: str) -> None:
+        for line in text.splitlines():
+            self.order("notice", text=line)
+
     def redraw(self) -> None:
         """Claude Code has loaded the plugin again, which cleared all that it showed."""
         if self._question:
@@ -50,7 +54,8 @@ class Screen:
     async def ask(self, text: str, labels: Sequence[str]) -> str:
         """The label that the person chose, or what they wrote."""
         question = next(self._numbers)
-        choice = self._choices[question] = asyncio.get_running_loop().create_future()
+        choice: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._choices[question] = choice
         self._question = {"question": question, "text": text, "labels": labels}
         self.order("ask", **self._question)
         try:

@@ -92,7 +92,7 @@ class ScreenTurns:
     def refused(self, refusal: BudgetReached | AgentError) -> None:
         """A request got no reservation."""
         if isinstance(refusal, AgentError):
-            self._screen.order("notice", text=str(refusal))
+            self._screen.show_notice(str(refusal))
         else:
             self._is_over_budget = True
         self.halt()
