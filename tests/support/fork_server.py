@@ -16,7 +16,8 @@ from pkgutil import walk_packages
 
 PRELOADED_PACKAGES = ("sentinel_tui.agents.builtin", "sentinel_tui.cli", "sentinel_tui.session", "sentinel_tui.ui")
 PRELOADED = (
-    "openai.resources.chat",
+    "openai.resources.chat.chat",
+    "psutil",
     "genai_prices.data",
 )
 
