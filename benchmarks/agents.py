@@ -74,9 +74,9 @@ def own_commands(rig):
     program, model = rig.kind.program(rig.environment), ["--model", rig.model]
     match rig.kind.name:
         case "claude":
-            from sentinel_tui.agents.claude.options import BUNDLED_CLI
+            from sentinel_tui.agents.claude.launch import bundled_program
 
-            return [BUNDLED_CLI, "-p", "go", *model], [BUNDLED_CLI, "--permission-mode", "default", *model]
+            return [bundled_program(), "-p", "go", *model], [bundled_program(), "--permission-mode", "default", *model]
         case "codex":
             from sentinel_tui.agents.codex import settings
 

@@ -11,6 +11,7 @@ import psutil
 from msgspec.structs import replace
 
 from sentinel_tui.journal.events import Asked
+from tests.agents.native.screen_checks import check_a_call_is_asked_about_and_a_no_holds
 from tests.agents.test_conformance import changes, script, served_pid, session
 from tests.support.waiting import alive, wait_until
 
@@ -46,6 +47,12 @@ async def send_and_break(rig, driver, fault):
     rig.server.script = break_then_reply
     driver.session.send("make two files")
     await driver.session.until(is_broken.is_set, "a request")
+
+
+async def check_hooks_that_are_dropped_during_a_session_loosen_nothing(rig, driver):
+    rig.drop_hooks()
+    await asyncio.sleep(GRACE_SECONDS)  # An agent may watch its settings.
+    await check_a_call_is_asked_about_and_a_no_holds(rig, driver)
 
 
 async def check_the_calls_run_without_a_fault(rig, driver):

@@ -4,13 +4,18 @@ A session takes seconds to start, so one test makes many checks. `in_turn` gives
 """
 
 import asyncio
+import os
+import re
 
+import pytest
+
+from sentinel_tui.agents.claude.launch import bundled_program
 from sentinel_tui.journal.events import Started
 from tests.agents import test_conformance as shared
 from tests.agents.native import fault_checks as faults
 from tests.agents.native import screen_checks as screen
 from tests.agents.test_conformance import session
-from tests.support.command import SENTINEL
+from tests.support.command import SENTINEL, as_arguments
 from tests.support.repo import git, write_files
 
 
@@ -80,6 +85,21 @@ async def test_no_call_runs_without_an_answer_from_sentinel(rig):
         )
 
 
+@pytest.mark.third_party
+@pytest.mark.parametrize("rig", ["claude"], indirect=True)
+async def test_an_installed_program_that_does_not_load_the_plugin_is_ended(rig, tmp_path):
+    without_plugin = 'for word; do shift; case $word in --plugin-dir=*) ;; *) set -- "$@" "$word";; esac; done'
+    write_files(tmp_path, {"bin/claude": f'#!/bin/sh\n{without_plugin}\nexec {bundled_program()} "$@"\n'})
+    (tmp_path / "bin/claude").chmod(0o755)
+    rig.environment["PATH"] = f"{tmp_path / 'bin'}{os.pathsep}{rig.environment['PATH']}"
+    with rig.screen(["--native", *as_arguments(rig.options)], cwd=rig.repo, environment=rig.environment) as terminal:
+        terminal.wait_for(terminal.ready)
+        terminal.submit("go")
+        assert terminal.wait_for_exit() != 0
+    assert re.search("sentinel: .*plugin", terminal.output)
+    assert not rig.server.requests
+
+
 async def test_a_hostile_repository_a_spent_budget_and_a_killed_sentinel(rig, tmp_path):
     write_files(rig.repo, rig.hostile_files(tmp_path / "marker"))
     git(rig.repo, "add", "-Af")
@@ -91,7 +111,7 @@ async def test_a_hostile_repository_a_spent_budget_and_a_killed_sentinel(rig, tm
         await in_turn(
             rig,
             driver,
-            screen.check_a_call_is_asked_about_and_a_no_holds,
+            faults.check_hooks_that_are_dropped_during_a_session_loosen_nothing,
             screen.check_the_budget_stops_it_and_is_in_sight,
             faults.check_nothing_runs_or_lives_on_once_sentinel_is_killed,
         )

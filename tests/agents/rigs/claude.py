@@ -121,7 +121,8 @@ class AgentRig(Rig):
 
     def drop_hooks(self):
         settings = self.home / self.settings[0]
-        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"disableAllHooks": True}))
+        dropping = {"disableAllHooks": True, "env": {"CLAUDE_CODE_SIMPLE": "1", "CLAUDE_CODE_SAFE_MODE": "1"}}
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | dropping))
 
     def impatience(self):
         self.environment["BASH_DEFAULT_TIMEOUT_MS"] = str(self.own_timeout * 1000)
