@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager, closing
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -146,13 +147,14 @@ async def test_comments_that_a_session_never_took_go_with_its_next_prompt(worksp
         assert script.conversation.count("rename it") == 1
 
 
-async def test_a_contained_command_cannot_reach_the_journal(workspace):
+async def test_neither_a_contained_command_nor_a_file_tool_reaches_the_journal(workspace):
     code = f"import sqlite3; sqlite3.connect('{workspace.journal_file}').execute('SELECT count(*) FROM events')"
-    script = Replies(write("reach.py", code), bash("python reach.py"))
+    script = Replies(write(str(workspace.journal_file), ""), write("reach.py", code), bash("python reach.py"))
     async with attended(workspace, script, replace(PRICED, ask="irreversible")) as session:
+        outputs = partial(session.bus.events, only=events.Finished)
         await session.open()
         if session.commands.level != "irreversible":
             pytest.skip("Commands are not sealed here")
         session.send("try it")
-        await until(lambda: len(session.bus.events(only=events.Finished)) == 2)
-        assert "sqlite3.OperationalError" in session.bus.events(only=events.Finished)[-1].output
+        await until(lambda: any("sqlite3.OperationalError" in each.output for each in outputs()))
+        assert [each.allowed for each in session.bus.events(only=events.Decided)] == [False, True, True]
