@@ -17,7 +17,7 @@ from tests.support.model_server import ModelServer, replies
 from tests.support.repo import write_files
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 TOML_FILES = {
     "authority": "roles.toml",
     "ledger": "ledger.toml",
@@ -52,7 +52,7 @@ def test_its_commands_are_accepted(page, repo, environment):
             assert not is_loop or "--resume" in words or "Spent: " in ran.stdout, (words, ran.stdout, ran.stderr)
 
 
-EXAMPLES = [(page.stem, text) for page in PAGES if page.parent.name == "docs" for text in blocks(page, "toml")]
+EXAMPLES = [(page.stem, text) for page in PAGES if ROOT / "docs" in page.parents for text in blocks(page, "toml")]
 
 
 @pytest.mark.parametrize(("page", "text"), EXAMPLES, ids=[page for page, _ in EXAMPLES])

@@ -29,7 +29,7 @@ ROLES = frozenset(get_args(Role))
 
 
 class Traits(Struct, kw_only=True, forbid_unknown_fields=True):
-    """What a table and each of its `when` entries may set. docs/programs.md describes every key."""
+    """What a table and each of its `when` entries may set. docs/reference/programs.md describes every key."""
 
     grade: Grade | None = None
     why: str | None = None

@@ -10,14 +10,16 @@ from sentinel_tui.agents.protocol import AgentError
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_the_manual_gives_each_agents_declaration(name):
-    rows = (Path(__file__).parents[2] / "docs/agents.md").read_text().splitlines()
+    rows = MANUAL.splitlines()
     [row] = [row for row in rows if f"| `{name}` |" in row]
     assert row.endswith(f"| {AGENTS[name].enforces.describe()} |")
     assert AGENTS[name].tested_version in row
 
+MANUAL = (Path(__file__).parents[2] / "docs/reference/agents.md").read_text()
+
 
 def test_the_manual_gives_each_agents_controls():
-    table = (Path(__file__).parents[2] / "docs/agents.md").read_text().partition("## Controls")[2].partition("\n## ")[0]
+    table = MANUAL.partition("## Controls")[2].partition("\n## ")[0]
     heading, _, *rows = ([cell.strip() for cell in row.split("|")[2:-1]] for row in table.splitlines() if "|" in row)
     assert heading == [kind.title for kind in AGENTS.values()]
     expected = [["yes" if each in kind.controls else "" for kind in AGENTS.values()] for each in get_args(Control)]

@@ -1,4 +1,4 @@
-"""Input one byte past each limit that docs/data.md states."""
+"""Input one byte past each limit that docs/reference/data.md states."""
 
 import pytest
 

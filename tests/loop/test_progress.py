@@ -27,7 +27,7 @@ def test_another_failure_is_progress(one, other):
 
 
 def test_the_documented_schema_is_the_real_one():
-    page = (Path(__file__).parents[2] / "docs/loops.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/loops.md").read_text()
     rows = re.findall(r"^\| `([A-Z]\w+)` \|([^|]*)\|", page, re.MULTILINE)
     documented = {name: set(re.findall(r"`(\w+)`", fields)) for name, fields in rows}
     assert documented == {kind.__name__: {*kind.__struct_fields__} - {"at"} for kind in (*get_args(Stored), Metered)}

@@ -1,4 +1,4 @@
-"""The limits that docs/gates.md, docs/grading.md and docs/ledger.md state for cards, walks and files."""
+"""The limits that docs/reference/files.md, docs/reference/grading.md and docs/reference/ledger.md state for cards, walks and files."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The limits that docs/grading.md states."""
+"""The limits that docs/reference/grading.md states."""
 
 from pathlib import Path
 

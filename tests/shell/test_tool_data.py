@@ -16,7 +16,7 @@ from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.tables import ProgramTable, When
 from tests.support.repo import make_repo
 
-MANUAL = Path(__file__).parents[2] / "docs" / "programs.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/programs.md"
 
 # The approved command, the next one, and "allow" or the grade with which it is asked about.
 CASES = [

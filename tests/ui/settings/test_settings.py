@@ -16,7 +16,7 @@ from sentinel_tui.ui.settings.keymap import bindings, checked_keymap
 from sentinel_tui.workspace.config import RepositoryConfig, UserConfig, load_config, with_default_agent
 from tests.ui.screen import Replies, bash, running, write
 
-MANUAL = (Path(__file__).parents[3] / "docs/config.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/reference/settings.md").read_text()
 EXAMPLES = dict(re.findall(r"(?s)```toml\n# (\S+)\n(.*?)```", MANUAL))
 THEME = EXAMPLES["themes/harbour.toml"]
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
