@@ -15,6 +15,7 @@ def test_the_manual_gives_each_agents_declaration(name):
     assert row.endswith(f"| {AGENTS[name].enforces.describe()} |")
     assert AGENTS[name].tested_version in row
 
+
 MANUAL = (Path(__file__).parents[2] / "docs/reference/agents.md").read_text()
 
 

@@ -1,4 +1,4 @@
-"""The limits that docs/reference/files.md, docs/reference/grading.md and docs/reference/ledger.md state for cards, walks and files."""
+"""The limits that files.md, grading.md and ledger.md in docs/reference state for cards, walks and files."""
 
 from pathlib import Path
 
