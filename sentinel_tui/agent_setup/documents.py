@@ -12,7 +12,7 @@ from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.user_files import tables_in
 
 MAX_FILE = 5_000_000
-_STRING = r'("(?:[^"\\]|\\.)*+"?)'
+_STRING = r'("(?>(?:[^"\\]|\\.)*)"?)'
 _COMMENT = lazy(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LAST_COMMA = lazy(rf"{_STRING}|,(?=\s*+[\]}}])", re.DOTALL)
 

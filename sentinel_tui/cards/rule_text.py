@@ -5,7 +5,7 @@ import re
 _FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in |\.$|\. )")
 _OPERAND_WORDS = {"path": "paths", "text": "arguments", "rev": "revisions"}
 _ESCAPED_QUOTE = "'\"'\"'"
-_QUOTED_WORD = re.compile(rf"(?<!\S)'((?:{_ESCAPED_QUOTE}|[^'])*+)'")
+_QUOTED_WORD = re.compile(rf"(?<!\S)'((?>(?:{_ESCAPED_QUOTE}|[^'])*))'")
 
 
 def in_words(rule: str) -> str:

@@ -15,7 +15,7 @@ from sentinel_tui.repo.secret_values import MIN_KEY, is_random, spans_of
 PIECE = 12
 """A known key is also looked for in pieces of this length, since an agent may have cut or wrapped it."""
 
-_JSON_STRING = lazy(r'"(?:[^"\\]++|\\.)*+"')
+_JSON_STRING = lazy(r'"(?>(?:[^"\\]++|\\.)*)"')
 
 # What follows runs over JSON, where a line starts after the two characters `\n`.
 _START = r"(?:(?<![A-Za-z0-9+/])|(?<=\\[nrt])|(?<=://))"

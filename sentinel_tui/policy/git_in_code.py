@@ -24,8 +24,8 @@ _READS_OBJECTS = lazy(
     r"|\bgit::\w|\bgit-(cat-file|show|log|archive)\b"
 )
 _WORD = r"[\w./:=~^@%+-]++"
-_AS_SHELL_TEXT = lazy(rf"""((?: +{_WORD})*+)( *(?:$|[\n;|&)]|\d?>|['"`]\s*(?:$|[,;)\n])))?""")
-_AS_LIST = lazy(rf"""['"]((?:\s*,\s*\[?\s*['"]{_WORD}['"])++)(\s*,?\s*\](?!\s*[+.]))?""")
+_AS_SHELL_TEXT = lazy(rf"""((?>(?: +{_WORD})*))( *(?:$|[\n;|&)]|\d?>|['"`]\s*(?:$|[,;)\n])))?""")
+_AS_LIST = lazy(rf"""['"]((?>(?:\s*,\s*\[?\s*['"]{_WORD}['"])+))(\s*,?\s*\](?!\s*[+.]))?""")
 
 
 def git_calls_in(segment: Segment, folder: str, *, is_git_itself: bool) -> list[GitCall]:

@@ -16,7 +16,7 @@ _KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
 _ACTIONS: dict[str, Action] = {"allow": "allow", "ask": "ask", "deny": "deny"}
 _KEYS = frozenset((*_KINDS, "by", "script", "sealed", "added", "from"))
 _WRITTEN_LINE = lazy(
-    r'^(\w+) = (?:"((?:[^"\\\0-\x1f\x7f]++|\\["\\nt])*+)"|(\d{4}-\d\d-\d\d [0-2]\d:\d\d:\d\d\+00:00))$', re.M | re.A
+    r'^(\w+) = (?:"((?>(?:[^"\\\0-\x1f\x7f]++|\\["\\nt])*))"|(\d{4}-\d\d-\d\d [0-2]\d:\d\d:\d\d\+00:00))$', re.M | re.A
 )
 
 

@@ -16,7 +16,7 @@ from sentinel_tui.repo.git_config import config_of, path_in_setting, user_config
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.paths import Stamp, stamp_of, within
 
-_TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\[:\w*:\]|\\.|[^\]])*+\]|.", re.DOTALL)
+_TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?>(?:\[:\w*:\]|\\.|[^\]])*)\]|.", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|(\\?.)(?:-(\\?.))?", re.DOTALL)
 _CLASSES = {
     "alnum": "0-9A-Za-z",

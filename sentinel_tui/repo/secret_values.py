@@ -45,10 +45,10 @@ _PUBLIC_NAME = lazy(
     r"|FILE|PATH|DIR|SOCK|CERT|CERTIFICATE)$"
 )
 _USUAL_WORD = lazy(
-    r"(true|false|none|null|undefined|enabled|disabled|required|optional|default|localhost|postgres|postgresql|mysql"
+    r"(?>(true|false|none|null|undefined|enabled|disabled|required|optional|default|localhost|postgres|postgresql|mysql"
     r"|mariadb|mongodb|redis|rabbitmq|minioadmin|elastic|docker|password|passwd|secret|token|admin|example|sample|dummy"
     r"|testing|test|development|dev|production|staging|local|placeholder|unused|redacted|bearer|string|ollama|my|db"
-    r"|root|user|api|key|change|replace|me|this|it|not|set|needed|fake|todo|[ _-])++",
+    r"|root|user|api|key|change|replace|me|this|it|not|set|needed|fake|todo|[ _-])+)",
     re.IGNORECASE,
 )
 _PLACEHOLDER = lazy(

@@ -13,7 +13,7 @@ from typing import Any
 from sentinel_tui.repo.lazy_re import lazy
 
 MAX_FILE = 1_000_000
-_STRING_OR_COMMENT = lazy(r"""("(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')|#.*""")
+_STRING_OR_COMMENT = lazy(r"""("(?>(?:[^"\\\n]|\\.)*)"|'[^'\n]*+')|#.*""")
 Fault = Callable[[str], Exception]
 
 

@@ -13,8 +13,8 @@ NOT_TEXT = lazy(r"[\0\ud800-\udfff]")
 _KEYWORDS = r"^(\s*+(then|do|else|elif|if|while|until|!|\{)\s)+|<<.*"
 _BARE = lazy(rf"""\\\n|["'\\]|{_KEYWORDS}""")
 _CUTS = [
-    (lazy(r"""(?:\\\n|(?<!\S)#[^\n]*|'[^']*'|"[^"]*"|[^;&|\n()`])++"""), lazy(_KEYWORDS)),
-    (lazy(r"(?:\\\n|[^;&|\n()`{}])++"), _BARE),
+    (lazy(r"""(?>(?:\\\n|(?<!\S)#[^\n]*|'[^']*'|"[^"]*"|[^;&|\n()`])+)"""), lazy(_KEYWORDS)),
+    (lazy(r"(?>(?:\\\n|[^;&|\n()`{}])+)"), _BARE),
     (lazy(r"""[^;&|\n()`{}'"]+"""), _BARE),
 ]
 """Ways to cut a text into pieces, each with what to drop from a piece."""

@@ -5,7 +5,7 @@ from functools import lru_cache
 from sentinel_tui.repo.lazy_re import lazy
 
 _CLASS = lazy(r"""('[^']*'|"'")| <(?:path|text|rev)>""")
-_VERSIONED = lazy(r"(\.exe|\.cmd|(?<=[a-z])-?\d++(\.\d++)*+)$")
+_VERSIONED = lazy(r"(\.exe|\.cmd|(?<=[a-z])-?\d++(?>(\.\d++)*))$")
 
 
 def shape_key(shape: str) -> str:

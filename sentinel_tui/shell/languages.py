@@ -7,9 +7,9 @@ from sentinel_tui.shell.types import Grade
 
 MAX_SCRIPT = 20_000
 
-_BRACKET = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n\[]|\[(?![:.=]))*+\]"
+_BRACKET = r"\[\^?+\]?+(?>(?:\[:\w+:\]|[^\]\n\[]|\[(?![:.=]))*)\]"
 _BRACKET_WITHOUT_SLASH = _BRACKET.replace("[^", "[^/")
-_ADDRESS = rf"(?:[\d\0]+(?:~\d+)?|\$|[+~]\d+|/(?:[^/\\\n\[]|\\[^\n]|{_BRACKET_WITHOUT_SLASH})*+/[IM]*)"
+_ADDRESS = rf"(?:[\d\0]+(?:~\d+)?|\$|[+~]\d+|/(?>(?:[^/\\\n\[]|\\[^\n]|{_BRACKET_WITHOUT_SLASH})*)/[IM]*)"
 _SED_START = lazy(rf"[\s;]*(?:{_ADDRESS}(?:\s*,\s*{_ADDRESS})?)?[ \t!]*")
 _SED_PLAIN = lazy(
     r"[{}]|[pPdDnNgGhHxz=]|[qQl] *\d*|[:btT] *+\w*+(?=[;\n}]|$)|#[^\n]*|[aic](?!\s*\\\\)(?:[^\\\n]|\\.)*", re.DOTALL
@@ -17,9 +17,9 @@ _SED_PLAIN = lazy(
 _SED_FLAGS = lazy(r"[gpiImM\d]*[ \t]*(?=[;\n}]|$)")
 
 _AWK_ACTS = lazy(r"system\s*+\(|getline|ENVIRON|ARGV|ARGC|SYMTAB|@\s*+(?:include|load|namespace|[\w:]++\s*+\()|\\\n")
-_AWK_STRING = lazy(r'"(?:[^"\\\n]|\\.)*+"?')
+_AWK_STRING = lazy(r'"(?>(?:[^"\\\n]|\\.)*)"?')
 _JQ_ACTS = lazy(r"(?<![.\w])(env|import|include|modulemeta|get_search_list)\b|\$\s*+(ENV|#)")
-_GRAPHQL_STRING = lazy(r'"(?:[^"\\\n]|\\.)*+"')
+_GRAPHQL_STRING = lazy(r'"(?>(?:[^"\\\n]|\\.)*)"')
 
 _SQL_DESTROYS = lazy(r"\b(drop|truncate|delete|flushall|flushdb)\b|^[ \t]*\.restore", re.IGNORECASE | re.MULTILINE)
 _SQL_CLAUSES = lazy(r"\b(?:update|where)\b", re.IGNORECASE)

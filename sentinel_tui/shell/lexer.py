@@ -22,7 +22,7 @@ from sentinel_tui.shell.work_limit import WorkLimit
 
 MAX_NESTING = 100
 
-_BARE = lazy(r"""[^ \t\n\\'"`$|&;()<>]++(?:\\\n|[^ \t\n\\'"`$|&;()<>]++)*+""")
+_BARE = lazy(r"""[^ \t\n\\'"`$|&;()<>]++(?>(?:\\\n|[^ \t\n\\'"`$|&;()<>]++)*)""")
 _IN_QUOTES = lazy(r'[^\\"`$]+')
 _IN_HEREDOC = lazy(r"[^\\`$]+")
 _IN_BRACES = lazy(r"""[^\\'"`${}<>]+|[<>](?!\()""")

@@ -17,7 +17,7 @@ _OBJECT = (
 _KIND = r"(?:(?:or replace|materialized|external|temp|temporary|unique|foreign|virtual|retention|transient)\s++){0,3}"
 _NAME = r"""[\w.`"\[\]:$-]++"""
 _START = r"""(?:^|[;"'=(])[ \t]*+"""
-_COMMENT = lazy(r"/\*(?:[^*/]|\*(?!/)|/(?!\*))*+\*/")
+_COMMENT = lazy(r"/\*(?>(?:[^*/]|\*(?!/)|/(?!\*))*)\*/")
 DROPS_DATA = lazy(
     # SQL and its relatives
     rf"\bdrop\s++{_KIND}{_OBJECT}|\btruncate\s++(?:table|database)\b"
@@ -51,7 +51,7 @@ _OTHER_STATEMENT = lazy(
     r"|VACUUM|KILL|SYSTEM|BEGIN|RESTORE|INSERT|UPDATE|MERGE|ALTER|CREATE)\s"
 )
 _MONGO_QUERY = lazy(
-    r"\s*+db\.\w++(?:\.(?:find|findOne|count|countDocuments|distinct|limit|sort|skip|toArray)\([^()`=;]*+\))++;?\s*+"
+    r"\s*+db\.\w++(?>(?:\.(?:find|findOne|count|countDocuments|distinct|limit|sort|skip|toArray)\([^()`=;]*+\))+);?\s*+"
 )
 _CYPHER_QUERY = lazy(r"\s*+match\s*+\([^;]*\breturn\s[^;]*+;?\s*+", re.IGNORECASE)
 _CYPHER_ACTS = lazy(r"\b(?:create|merge|set|remove|delete|call|load|foreach|insert|drop|apoc)\b|\\", re.IGNORECASE)

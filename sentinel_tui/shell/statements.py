@@ -39,7 +39,7 @@ _TOKEN = lazy(
     r"|(?P<other>))",
     re.ASCII,
 )
-_PLAIN_WORDS = lazy(rf"(?: [\w./:,@%+-][\w./:=,@%+-]*+{_ENDS_WORD})++", re.ASCII)
+_PLAIN_WORDS = lazy(rf"(?>(?: [\w./:,@%+-][\w./:=,@%+-]*+{_ENDS_WORD})+)", re.ASCII)
 _USUAL_TARGET = lazy(rf"([12]|/dev/null){_ENDS_WORD}")
 _KEYWORD = lazy(
     r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|in|function|select|coproc|\{|\}|!|\[\[|\]\])"
@@ -48,7 +48,7 @@ _KEYWORD = lazy(
 _CLOSERS = frozenset(("then", "elif", "else", "fi", "do", "done", "esac", "}", ")", ";;"))
 _ASSIGNMENT = lazy(r"([A-Za-z_]\w*)(\+?)=", re.ASCII)
 FUNCTION = lazy(r"([\w:.-]+)[ \t]*\([ \t]*\)", re.ASCII)
-_SPLIT_OPERATOR = lazy(r"[&|<>;()](?:\\\n)++[-&|<>;()]")
+_SPLIT_OPERATOR = lazy(r"[&|<>;()](?>(?:\\\n)+)[-&|<>;()]")
 _PREFIX = lazy(r"!|time(?:[ \t]+-p)?(?=[ \t]*\(|[ \t]+(?:[{!]|\[\[|if|for|while|until|case)[ \t\n])")
 
 

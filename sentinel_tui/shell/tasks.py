@@ -153,7 +153,7 @@ def _composer(text: str) -> dict[str, _Task]:
 
 
 def _deno(text: str) -> dict[str, _Task]:
-    plain = re.sub(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?\*/', r"\1", text, flags=re.DOTALL)
+    plain = re.sub(r'("(?>(?:[^"\\]|\\.)*)")|//[^\n]*|/\*.*?\*/', r"\1", text, flags=re.DOTALL)
     tasks = {}
     for name, body in json.loads(re.sub(r",(?=\s*[]}])", "", plain)).get("tasks", {}).items():
         if isinstance(body, dict):

@@ -265,7 +265,8 @@ def assert_said_on_the_card(card, choice, gained):
 
 
 def test_every_kind_of_card_has_a_case():
-    assert {case.kind for case in CASES.values()} == set(get_args(get_type_hints(Card)["kind"]))
+    # Trust in a repository's set-up grants no agent anything, and has tests of its own.
+    assert {case.kind for case in CASES.values()} | {"setup"} == set(get_args(get_type_hints(Card)["kind"]))
 
 
 @pytest.mark.parametrize(("name", "label"), rows(CASES))

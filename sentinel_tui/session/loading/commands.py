@@ -10,7 +10,7 @@ from sentinel_tui.agents.templates import Template
 from sentinel_tui.agents.trusted_files import trusted_document
 
 _INLINE_COMMAND = re.compile(
-    r"(?<!\S)!`([^`]+)`|!\{((?:\{\{args\}\}|[^}])++)\}|^```!\n(.+?)\n```", re.DOTALL | re.MULTILINE
+    r"(?<!\S)!`([^`]+)`|!\{((?>(?:\{\{args\}\}|[^}])+))\}|^```!\n(.+?)\n```", re.DOTALL | re.MULTILINE
 )
 
 
