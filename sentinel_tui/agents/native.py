@@ -22,6 +22,8 @@ from sentinel_tui.agents.protocol import Agent, Host, Setup
 
 MARGIN = "│ "
 """It starts each line of a plain card that an agent may have written, so that none can pass for Sentinel's own."""
+ARMING_SECONDS = 0.5
+"""An answer that comes sooner was typed for something else, so the card is shown again."""
 
 
 class Release(Struct, frozen=True):

@@ -11,7 +11,7 @@ from sentinel_tui.printable import printable
 RESET = (
     "\x1b[<u"  # The keyboard protocol.
     "\x1b[>4m"  # Modified keys.
-    "\x1b7\x1b[?1049l"  # The alternate screen. On the main one, the cursor stays.
+    "\x1b[?1049h\x1b[?1049l"  # The alternate screen. Entered first, or the cursor would go to where it was last saved.
     "\x1b7\x1b[r\x1b8"  # The scrolling region.
     "\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l"  # The mouse.
     "\x1b[?1004l\x1b[?2004l\x1b[?2026l\x1b[?2031l"  # Focus reports, bracketed paste, held output, theme reports.

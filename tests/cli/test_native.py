@@ -108,7 +108,7 @@ def test_the_launcher_hands_over_to_a_worktree_and_a_hang_up_ends_everything(rig
 
 @pytest.mark.third_party
 @pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
-def test_in_tmux_it_offers_a_pane_that_lasts_as_long_as_the_session(rig, tmp_path):
+def test_in_tmux_a_pane_lasts_as_long_as_the_session_and_the_agents_error_is_not_overwritten(rig, tmp_path):
     def tmux(*words):
         command = ["tmux", "-S", tmp_path / "s", "-f", "/dev/null", *words]
         return subprocess.check_output(command, env=rig.environment, text=True)
@@ -126,6 +126,13 @@ def test_in_tmux_it_offers_a_pane_that_lasts_as_long_as_the_session(rig, tmp_pat
         wait_until(lambda: "of $10.00" in tmux("capture-pane", "-p", "-t", "%1"))
         tmux("send-keys", "C-d")
         wait_until(lambda: panes() == ["160"])
+
+        # tmux remembers where the cursor was when a program last took the alternate screen.
+        refused = shlex.join([str(SENTINEL), *words(rig, "--no-pane", "--", "--nonsense")])
+        wait_until(lambda: "Pi has ended" in tmux("capture-pane", "-p"))
+        tmux("send-keys", rf"printf '\e[H\e[2J\e[?1049h\e[?1049l\n\n\n'; {refused}", "Enter")
+        wait_until(lambda: "before it checked in" in tmux("capture-pane", "-p"))
+        assert re.search("(?s)Unknown option: --nonsense.*before it checked in", tmux("capture-pane", "-p"))
     finally:
         with suppress(subprocess.CalledProcessError):
             tmux("kill-server")

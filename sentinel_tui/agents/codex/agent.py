@@ -6,7 +6,14 @@ from functools import partial
 
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.commands import COMMANDS
-from sentinel_tui.agents.codex.inputs import answer_questions, command_input, image_input, list_skills, text_input
+from sentinel_tui.agents.codex.inputs import (
+    answer_questions,
+    command_input,
+    image_input,
+    list_skills,
+    note_input,
+    text_input,
+)
 from sentinel_tui.agents.codex.link import Refused
 from sentinel_tui.agents.codex.models import efforts_of, offered_models
 from sentinel_tui.agents.codex.server import CodexServer
@@ -75,7 +82,7 @@ class CodexAgent(CodexServer):
     async def _run_prompt(self, text: str, notes: Sequence[str], images: Sequence[Image]) -> None:
         self._save_conversation()
         skills = await list_skills(self._link, self._setup.cwd) if text.startswith("/") else []
-        inputs = [*map(text_input, notes), *map(image_input, images), *command_input(text, skills)]
+        inputs = [*map(note_input, notes), *map(image_input, images), *command_input(text, skills)]
         while inputs and not self._turns.is_stopped:
             await self._main.run(self._link, inputs, is_planning=self._is_planning)
             await self._end_turn()

@@ -18,6 +18,11 @@ def text_input(text: str) -> Message:
     return {"type": "text", "text": text}
 
 
+def note_input(note: str) -> Message:
+    """Codex's screen joins the parts of a message with nothing between them."""
+    return text_input(f"{note}\n\n")
+
+
 def image_input(image: Image) -> Message:
     return {"type": "image", "url": f"data:{image.media_type};base64,{image.base64}"}
 

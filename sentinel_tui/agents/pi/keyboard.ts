@@ -1,8 +1,11 @@
 // Follows Pi's editor, to tell typed text from the rest, and to keep typing from answering a card.
 import type { ExtensionUIContext } from "@earendil-works/pi-coding-agent";
+import { decodeKittyPrintable, getKeybindings } from "@earendil-works/pi-tui";
 
 const PAUSE_MS = 1000;
 const READING_MS = 500;
+// A character or a paste.
+const TEXT = /^([^\x00-\x1f]|\x1b\[200~)/;
 
 const countWords = (text: string) => text.match(/\S+/g)?.length ?? 0;
 
@@ -14,14 +17,16 @@ export class Keyboard {
   #lastKey = 0;
   #cardShown = 0;
   #isIgnoring = false;
+  #isChoosing = false;
+  #hasStrayText = false;
 
   watch(ui: ExtensionUIContext) {
     // This runs before Pi acts on the key.
-    ui.onTerminalInput(() => {
+    ui.onTerminalInput((key) => {
       this.#read(ui.getEditorText().trim());
       this.#isIgnoring &&= Date.now() - this.#lastKey < PAUSE_MS;
       this.#lastKey = Date.now();
-      return { consume: this.#isIgnoring || Date.now() - this.#cardShown < READING_MS };
+      return { consume: this.#isStray(key) || this.#isIgnoring || Date.now() - this.#cardShown < READING_MS };
     });
   }
 
@@ -29,6 +34,22 @@ export class Keyboard {
   ignoreTyping(ui: ExtensionUIContext) {
     this.#cardShown = Date.now();
     this.#isIgnoring = Boolean(ui.getEditorText());
+  }
+
+  choose(ui: ExtensionUIContext, heading: string, labels: string[], signal: AbortSignal) {
+    this.#isChoosing = true;
+    this.#hasStrayText = false;
+    return ui.select(heading, labels, { signal }).finally(() => (this.#isChoosing = false));
+  }
+
+  // Text that is typed at a card's answers was meant for the editor, and so is the Enter that ends it.
+  #isStray(key: string) {
+    if (!this.#isChoosing) return false;
+    if (TEXT.test(key) || decodeKittyPrintable(key)) return (this.#hasStrayText = true);
+    const is = (action: string) => getKeybindings().matches(key, `tui.select.${action}`);
+    const isStray = this.#hasStrayText && (is("confirm") || key === "\n");
+    if (isStray || is("up") || is("down")) this.#hasStrayText = false;
+    return isStray;
   }
 
   // One key adds at most one word. More came from a paste, the clipboard, the history or another editor.

@@ -19,7 +19,7 @@ async function canPrompt({ model, modelRegistry: { runtime } }: ExtensionContext
   return model && (runtime.hasConfiguredAuth(model.provider) || (await runtime.checkAuth(model.provider)));
 }
 
-async function showCard({ ui }: ExtensionContext, { title, text, options }, signal: AbortSignal) {
+async function showCard({ ui }: ExtensionContext, keyboard: Keyboard, { title, text, options }, signal: AbortSignal) {
   let heading = `${title}\n\n${text}`;
   // Pi cuts off the end of a tall dialog, options and all. Its transcript scrolls.
   const { columns, rows } = process.stdout;
@@ -28,7 +28,7 @@ async function showCard({ ui }: ExtensionContext, { title, text, options }, sign
     heading = `${title} (Scroll up for all of it.)\n${truncateToWidth(text.split("\n")[0], columns - 2)}`;
   }
   for (;;) {
-    const label = await ui.select(heading, options.map((each) => each.label), { signal });
+    const label = await keyboard.choose(ui, heading, options.map((each) => each.label), signal);
     const option = options.find((each) => each.label === label);
     if (!option?.takes_text) return { value: option?.value };
     const written = await ui.input(label, "", { signal });
@@ -51,7 +51,7 @@ function commands(pi: ExtensionAPI, ctx: ExtensionContext, keyboard: Keyboard) {
     card({ card }) {
       keyboard.ignoreTyping(ctx.ui);
       shared.card = new AbortController();
-      return showCard(ctx, card, shared.card.signal);
+      return showCard(ctx, keyboard, card, shared.card.signal);
     },
     close_card: () => shared.card?.abort(),
     abort: () => ctx.abort(),

@@ -160,7 +160,8 @@ def test_without_the_plugin_nothing_runs(rig, event):
         ([Dismissed], Reply("nothing")),
     ],
 )
-async def test_every_answer_of_a_card_can_be_reached(choices, reply):
+async def test_every_answer_of_a_card_can_be_reached(choices, reply, monkeypatch):
+    monkeypatch.setattr(cards, "ARMING_SECONDS", 0)
     waiting = list(choices)
 
     async def ask(text, labels):
@@ -174,6 +175,33 @@ async def test_every_answer_of_a_card_can_be_reached(choices, reply):
     card = PlainCard("id", "approval", "Run it?", "text", (*OPTIONS, Option("edit", "edit", True)), "nothing")
     assert await cards.reply_to(card, ask) == reply
     assert not waiting
+
+
+async def test_a_yes_that_comes_as_the_card_opens_shows_it_again(monkeypatch):
+    monkeypatch.setattr(cards, "ARMING_SECONDS", 600)
+    shown = []
+
+    async def ask(text, labels):
+        shown.append(text)
+        if len(shown) == 3:
+            raise Dismissed
+        return labels[0]
+
+    card = PlainCard("id", "approval", "Run it?", "text", OPTIONS, "reject")
+    assert await cards.reply_to(card, ask) == Reply("reject")
+    assert shown == [shown[0]] * 3
+
+
+@pytest.mark.parametrize(("wider", "place"), [((), 1), (("always",), 2), (("always", "sandbox", "tree"), 2)])
+async def test_the_no_is_among_the_first_three_answers(wider, place, monkeypatch):
+    monkeypatch.setattr(cards, "ARMING_SECONDS", 0)
+
+    async def ask(text, labels):
+        return labels[place]
+
+    options = tuple(Option(name, name) for name in ("once", *wider, "reject", "edit"))
+    card = PlainCard("id", "approval", "Run it?", "text", options, "reject")
+    assert await cards.reply_to(card, ask) == Reply("reject")
 
 
 def test_a_long_card_is_shown_whole_in_pages_that_fit():

@@ -77,6 +77,9 @@ async def check_typing_does_not_answer_a_card(rig, driver):
     screen.press("enter")
     card = (await driver.until(Asked)).card
     await asyncio.sleep(1.5)
+    for key in "just this\r":
+        screen.type(key)
+        await asyncio.sleep(0.05)
     assert "Why: It writes" in screen.text
     await asyncio.to_thread(screen.choose, card, "explain", "not-today")
     await turn_ended(driver, 2)

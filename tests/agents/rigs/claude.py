@@ -4,12 +4,10 @@ import time
 from functools import partial
 
 from sentinel_tui.agents.claude.native import cards
+from sentinel_tui.agents.native import ARMING_SECONDS
 from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
 from tests.agents.rigs.screen import KEY_GAP, Screen
 from tests.support.repo import write_files
-
-DIALOG_DELAY = 0.5
-"""Seconds. Claude Code ignores Enter on a dialog that has only just opened."""
 
 
 class ClaudeScreen(Screen):
@@ -49,11 +47,11 @@ class ClaudeScreen(Screen):
             self.submit(text)
 
     def select(self, label):
-        time.sleep(DIALOG_DELAY)
+        time.sleep(ARMING_SECONDS)
         super().select(label)
 
     def dismiss(self):
-        time.sleep(DIALOG_DELAY)
+        time.sleep(ARMING_SECONDS)
         super().dismiss()
 
     def loosen_permissions(self):

@@ -1,6 +1,6 @@
 import time
 
-from sentinel_tui.agents.codex.native.prompts import ARMING_SECONDS
+from sentinel_tui.agents.native import ARMING_SECONDS
 from tests.agents.rigs.base import GREETING_SKILL, SUBTASK, Rig, use
 from tests.agents.rigs.screen import Screen
 from tests.support.repo import write_files

@@ -2,18 +2,20 @@
 
 import math
 import shutil
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from itertools import cycle
 
 from sentinel_tui.agents.claude.native.screen import Dismissed
-from sentinel_tui.agents.native import MARGIN, Option, PlainCard, Reply
+from sentinel_tui.agents.native import ARMING_SECONDS, MARGIN, Option, PlainCard, Reply
 
 Ask = Callable[[str, Sequence[str]], Awaitable[str]]
 
 MAX_TEXT = 900
 """Claude Code takes 2,000 UTF-16 units, and a character can need two."""
 MAX_OPTIONS = 4
+NO_PLACE = 2
 DIALOG_ROWS = 14
 """What the dialog needs besides a page of text."""
 DIALOG_COLUMNS = 6
@@ -30,13 +32,13 @@ async def reply_to(card: PlainCard, ask: Ask) -> Reply:
     """Asks until the person has chosen one of the card's answers, or closed it."""
     columns, rows = shutil.get_terminal_size()
     pages = pages_of(card, max(columns - DIALOG_COLUMNS, 1), max(rows - DIALOG_ROWS, MIN_ROWS))
-    labels = [option.label for option in card.options]
+    labels = _labels(card)
     if len(pages) > 1:
         labels.append(FIRST_PAGE)
     with suppress(Dismissed):
         while True:
             await _read(pages[:-1], ask)
-            choice = await _choose(pages[-1], labels, ask)
+            choice = await _choose_when_armed(pages[-1], labels, ask)
             if choice != FIRST_PAGE and (reply := await _reply(card.options, choice, ask)):
                 return reply
     return Reply(card.dismissal)
@@ -67,10 +69,28 @@ def _pieces(line: str, size: int) -> list[str]:
     return [margin + text[start : start + step] for start in range(0, len(text) or 1, step)]
 
 
+def _labels(card: PlainCard) -> list[str]:
+    """The no is third at the latest: that is its key in Claude Code's own prompts, and it stays in sight."""
+    labels = [option.label for option in card.options]
+    for place, option in enumerate(card.options):
+        if option.value == card.dismissal and not option.takes_text:
+            labels.insert(min(place, NO_PLACE), labels.pop(place))
+    return labels
+
+
 async def _read(pages: Sequence[str], ask: Ask) -> None:
     for page in pages:
         if await ask(page, (NEXT_PAGE, LAST_PAGE)) != NEXT_PAGE:
             return
+
+
+async def _choose_when_armed(text: str, labels: Sequence[str], ask: Ask) -> str:
+    """The dialog opens with the yes selected, so a stray Enter would allow the call."""
+    while True:
+        opened_at = time.monotonic()
+        choice = await _choose(text, labels, ask)
+        if choice not in labels or time.monotonic() - opened_at >= ARMING_SECONDS:
+            return choice
 
 
 async def _choose(text: str, labels: Sequence[str], ask: Ask) -> str:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex import settings
-from sentinel_tui.agents.codex.inputs import text_input
+from sentinel_tui.agents.codex.inputs import note_input, text_input
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, TITLE, Refused
 from sentinel_tui.agents.codex.native import arguments, prompts, requests
 from sentinel_tui.agents.codex.native.display import Display, as_written, new_turn, without_our_hooks
@@ -217,7 +217,7 @@ class NativeCodex(CodexServer):
         if held.fields is None:
             await thread.compact(self._link)
         else:
-            inputs = [*map(text_input, held.notes), *held.fields["input"]]
+            inputs = [*map(note_input, held.notes), *held.fields["input"]]
             await thread.start_turn(self._link, {**held.fields, "input": inputs})
         if isinstance(thread.problem, Refused):
             self._display.end_held_turn(thread.id, held.turn, str(thread.problem))
@@ -234,7 +234,7 @@ class NativeCodex(CodexServer):
         if release.refusal:
             raise AgentError(release.refusal)
         fields = requests.allowed_fields("turn/steer", params)
-        fields["input"] = [*map(text_input, release.notes), *fields["input"]]
+        fields["input"] = [*map(note_input, release.notes), *fields["input"]]
         return await self._link.request("turn/steer", **fields, threadId=thread.id, expectedTurnId=thread.turn)
 
     async def _stop(self, params: Message) -> None:

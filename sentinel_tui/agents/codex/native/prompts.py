@@ -7,10 +7,8 @@ from uuid import uuid4
 
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.native.screen_link import ScreenLink
-from sentinel_tui.agents.native import PlainCard, Reply
+from sentinel_tui.agents.native import ARMING_SECONDS, PlainCard, Reply
 
-ARMING_SECONDS = 0.5
-"""An answer that comes sooner was typed for something else, so the card is shown again."""
 _MARGIN_COLUMNS = 6
 _FRAME_ROWS = 10
 _FEWEST_ROWS = 3
