@@ -29,7 +29,7 @@ from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
 ALWAYS_CONTAINED = Choice("c", "always", "anything in the sandbox")
 ANY_CONTAINED = Choice("c", "contained", "anything in the sandbox")
-GATES_DO_NOT_LAST = "Key {key} also opens these gates, for this session only."
+GATES_DO_NOT_LAST = '"{label}" also opens the gates, for this session only.'
 MAX_REASONS_ALIKE = 3
 MAX_HEADLINES = 5
 LONG_COMMAND_ROWS = 5
@@ -55,7 +55,7 @@ async def approval_card(
     why = _reasons(requirements)
     unsaid = [each for each in at_risk if not any(each in reason for reason in why)]
     if gated and remembers:
-        why = (*why, GATES_DO_NOT_LAST.format(key=choices[1].key))
+        why = (*why, GATES_DO_NOT_LAST.format(label=choices[1].label))
     details = []
     if unsaid:
         details = [Detail("No checkpoint can bring back", "\n".join(unsaid))]

@@ -261,7 +261,7 @@ def assert_said_on_the_card(card, choice, gained):
     if choice.label in ("once", "keep"):
         assert not gained
     if any("pass the gate" in each for each in gained) and not choice.label.endswith("for this session"):
-        assert f"Key {choice.key} also opens these gates, for this session only." in card.why
+        assert f'"{choice.label}" also opens the gates, for this session only.' in card.why
 
 
 def test_every_kind_of_card_has_a_case():

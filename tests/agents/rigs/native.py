@@ -62,8 +62,9 @@ class NativeSession:
             raise
 
     def send(self, text):
+        if self._is_idle():
+            self._key_presses.put_nowait(self.screen.wait_for_rest)
         self._turns_sent += 1
-        self._key_presses.put_nowait(self.screen.wait_for_rest)
         self._key_presses.put_nowait(lambda: self.screen.submit(text))
 
     def answer(self, card_id, value, text=""):
