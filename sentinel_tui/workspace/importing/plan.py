@@ -39,7 +39,7 @@ class Step(Struct, frozen=True):
 
 
 def plan(editor: RuleEditor, sources: Sequence[Source]) -> list[Step]:
-    limits = [each for source in sources for each in source.rules if each.decision != "allow"]
+    limits = [each for source in sources for each in source.rules if _is_limit(each)]
     # In Claude Code and Codex a rule that asks outranks one that allows, so it also keeps that one out.
     limited = editor.monitor_with([*editor.denials(), *(rule for each in limits for rule in _denial(each))])
     steps = []
@@ -64,6 +64,10 @@ def plan(editor: RuleEditor, sources: Sequence[Source]) -> list[Step]:
     return steps
 
 
+def _is_limit(foreign: Foreign) -> bool:
+    return foreign.decision == "deny" or (foreign.decision == "ask" and not foreign.covers_whole_tool)
+
+
 def _is_held(editor: RuleEditor, rule: Rule) -> bool:
     """Whether the ledger has the rule, even for an older script: an import must not approve that change unseen."""
     contents = editor.ledger.contents()
@@ -73,6 +77,8 @@ def _is_held(editor: RuleEditor, rule: Rule) -> bool:
 def _step(editor: RuleEditor, limited: Monitor, path: Path, foreign: Foreign) -> Step:
     if foreign.kind == "unreadable" or not foreign.target.strip():
         raise NoRule("Sentinel cannot read this rule. If it forbids something, add that with `ledger add --deny`.")
+    if foreign.decision == "ask" and foreign.covers_whole_tool:
+        raise NotNeeded("It only switches that agent's questions on. Sentinel decides what to ask.")
     if foreign.decision == "ask":
         return Step(path, foreign, restrictions_of(foreign))
     if foreign.decision == "deny":
