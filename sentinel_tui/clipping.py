@@ -38,6 +38,14 @@ def clipped(text: str, keep: int) -> str:
     return str(whole)
 
 
+def start_of(text: str, keep: int) -> str:
+    """At most its first `keep` characters, less a word that the cut would split, unless that is the only one."""
+    start = text[:keep]
+    if len(text) <= keep or text[keep].isspace() or start[-1:].isspace():
+        return start
+    return start.rsplit(maxsplit=1)[0]
+
+
 def end_of(text: str, keep: int) -> str:
     """At most its last `keep` characters, from the start of a line or a word where one is near."""
     if len(text) <= keep:

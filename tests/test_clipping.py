@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from sentinel_tui.clipping import Clipped, clipped
+from sentinel_tui.clipping import Clipped, clipped, start_of
 
 
 @pytest.mark.parametrize("separator", ["\n", " ", '","'])
@@ -23,3 +23,10 @@ def test_pieces_give_what_the_whole_gives():
     for start in range(0, len(text), 77):
         pieces.add(text[start : start + 77])
     assert str(pieces) == clipped(text, 1000)
+
+
+def test_the_start_of_a_text_ends_with_a_whole_word():
+    text = "curl -u me:secret https://example.com"
+    starts = {start_of(text, keep) for keep in range(4, len(text) + 1)}
+    assert {each.strip() for each in starts} == {"curl", "curl -u", "curl -u me:secret", text}
+    assert start_of("unbroken", 2) == "un"

@@ -12,6 +12,7 @@ from uuid import uuid4
 
 from sentinel_tui.agents.protocol import AgentError, ConversationError
 from sentinel_tui.agents.turn_errors import CARRY_ON, exited
+from sentinel_tui.clipping import start_of
 from sentinel_tui.repo.process_tree import end_family
 
 Message = dict[str, Any]
@@ -92,7 +93,9 @@ class Child:
         cause = "it closed its output"
         if self.process.returncode is not None:
             cause = exit_cause(self.process.returncode)
-        return exited(self.title, " ".join(f"{cause}: {' '.join(self._error_lines)}".split()).rstrip(":")[:600])
+        return exited(
+            self.title, start_of(" ".join(f"{cause}: {' '.join(self._error_lines)}".split()).rstrip(":"), 600)
+        )
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):
@@ -124,4 +127,4 @@ class Child:
                 self._keep_error_line(line)
 
     def _keep_error_line(self, line: bytes) -> None:
-        self._error_lines.append(line[:300].decode(errors="replace"))
+        self._error_lines.append(start_of(line.decode(errors="replace"), 300))

@@ -3,6 +3,7 @@
 import re
 
 from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
+from sentinel_tui.clipping import start_of
 
 CARRY_ON = "Send a prompt to carry on."
 EMPTY = "The model ended without a reply."
@@ -29,7 +30,7 @@ def outage_kind(cause: str, status: object) -> type[AgentError]:
 
 def failed(title: str, cause: object, *, status: object = None, is_outage: bool = False) -> AgentError:
     """A loop waits out an outage, starts afresh when the context is full, and stops at anything else."""
-    words = " ".join(str(cause).split())[:600].rstrip(".")
+    words = start_of(" ".join(str(cause).split()), 600).rstrip(".")
     said = f"{title} could not go on: {words}."
     if status in (401, 403) or BAD_KEY.search(words):
         return AgentError(said, "Run it by itself and sign in, or set a valid key.")

@@ -1,5 +1,6 @@
 """Picks the lines that say what failed out of a check's output."""
 
+from sentinel_tui.clipping import start_of
 from sentinel_tui.repo.lazy_re import lazy
 
 MAX_LINES = 8
@@ -53,5 +54,5 @@ def failure_lines(output: str) -> list[str]:
 
 def _lines(output: str) -> list[str]:
     """Without colours, indents, blank lines and repeats."""
-    lines = (line.strip()[:MAX_LENGTH] for line in _COLOUR.sub("", output).splitlines())
+    lines = (start_of(line.strip(), MAX_LENGTH) for line in _COLOUR.sub("", output).splitlines())
     return list(dict.fromkeys(filter(None, lines)))

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from sentinel_tui.cards.answers import REJECTIONS
 from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.clipping import start_of
 from sentinel_tui.journal import events
 from sentinel_tui.loop.check import TOOL
 from sentinel_tui.policy.cycles import gist
@@ -151,7 +152,7 @@ class LoopProgress:
 
     def _decided(self, event: events.Decided) -> None:
         self.round.calls += 1
-        call = " ".join(f"{event.tool} {event.summary[:160]}".split())
+        call = " ".join(f"{event.tool} {start_of(event.summary, 160)}".split())
         self.allowed_since.discard(call)
         if event.allowed:
             self._allowed(event, call)

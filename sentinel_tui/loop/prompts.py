@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from sentinel_tui.clipping import name_some
+from sentinel_tui.clipping import name_some, start_of
 from sentinel_tui.journal.events import Checked, LoopEnded, LoopOutcome, Metered, SummaryRow
 from sentinel_tui.journal.meter import charged_and_equivalent
 from sentinel_tui.loop.failures import failure_lines
@@ -61,7 +61,7 @@ def what_is_left(questions: Sequence[str], why_cut_off: str, *, has_check: bool)
     if why_cut_off:
         left.append(f"an attempt was cut off ({why_cut_off}), so work may be missing")
     if questions:
-        subjects = name_some([" ".join(each.split())[:60] for each in questions], MAX_IN_HEADLINE, "; ")
+        subjects = name_some([start_of(" ".join(each.split()), 60) for each in questions], MAX_IN_HEADLINE, "; ")
         left.append(f"{_questions_wait(len(questions))} ({subjects})")
     start = "Needs you: the check passes, but" if has_check else "Needs you:"
     return f"{start} {', and '.join(left)}."

@@ -9,6 +9,7 @@ from contextlib import suppress
 from html import escape
 from threading import Thread
 
+from sentinel_tui.clipping import start_of
 from sentinel_tui.printable import printable
 from sentinel_tui.repo.environment import without_provider_keys
 
@@ -21,7 +22,7 @@ def alert(title: str, text: str, environment: Mapping[str, str], *, bell: bool =
     if bell and os.isatty(2):
         with suppress(OSError):
             os.write(2, b"\a")
-    title, text = (printable(" ".join(each.split())[:MAX_TEXT], lines=False) for each in (title, text))
+    title, text = (printable(start_of(" ".join(each.split()), MAX_TEXT), lines=False) for each in (title, text))
     if sys.platform == "darwin":
         name, words = "osascript", ["-e", _APPLESCRIPT, "--", title, text]
     else:

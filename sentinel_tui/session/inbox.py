@@ -8,6 +8,7 @@ from msgspec import structs
 
 from sentinel_tui.cards.aftercheck import TAKEN_BACK
 from sentinel_tui.cards.answers import REJECTIONS, SESSION, covered, grant_of
+from sentinel_tui.clipping import start_of
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import ONCE, Card, Choice
 from sentinel_tui.journal.events import Decided, Event, Parked, ParkedGrant, Spawned, Unparked
@@ -175,8 +176,8 @@ class Inbox:
 
     def _take_answer(self, parked: Parked, answer: Unparked) -> None:
         card, requirements = parked.card, parked.claim.requirements
-        subject = ascii(card.subject[:MAX_QUOTED])
-        question = f"The question was: {' '.join(card.why)[:MAX_QUOTED]!a}."
+        subject = ascii(start_of(card.subject, MAX_QUOTED))
+        question = f"The question was: {start_of(' '.join(card.why), MAX_QUOTED)!a}."
         if answer.value in REJECTIONS:
             self._rejections[parked.claim.question] = Rejection(parked.id, parked.claim.question, answer.text)
             self._rejected.append(parked)

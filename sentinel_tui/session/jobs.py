@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from sentinel_tui.clipping import start_of
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Backgrounded, Event
@@ -123,7 +124,7 @@ class Jobs:
 def _stop_note(step: Step) -> str:
     """A sub-agent's command is not quoted, since its words would reach the main agent as Sentinel's."""
     if step.call.principal == MAIN:
-        which = f"this background command: {step.command[:MAX_QUOTED]!a}"
+        which = f"this background command: {start_of(step.command, MAX_QUOTED)!a}"
     else:
         which = "a sub-agent's background command"
     return f"The user stopped {which}. Start it again only if asked."

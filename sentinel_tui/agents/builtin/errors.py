@@ -13,6 +13,7 @@ from sentinel_tui.agents.builtin.endpoint import SERVER, STALL_VARIABLE, Endpoin
 from sentinel_tui.agents.builtin.network import host_and_port
 from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
 from sentinel_tui.agents.turn_errors import BAD_KEY, OVERFLOW
+from sentinel_tui.clipping import start_of
 
 FIRST_DELAY = 0.5
 MAX_WAIT = 120.0
@@ -166,4 +167,4 @@ def _detail(error: BaseException, endpoint: Endpoint) -> str:
     status = ""
     if isinstance(error, errors.ModelHTTPError):
         status = f"HTTP {error.status_code}: "
-    return status + " ".join(text.split())[:300].rstrip(".")
+    return status + start_of(" ".join(text.split()), 300).rstrip(".")

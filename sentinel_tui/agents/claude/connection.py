@@ -21,6 +21,7 @@ from sentinel_tui.agents.claude.launch import private_folder
 from sentinel_tui.agents.claude.totals import Totals
 from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.protocol import Setup
+from sentinel_tui.clipping import start_of
 
 Frame = dict[str, Any]
 Permit = Callable[[str, str, Frame], Awaitable[Frame | str]]
@@ -102,7 +103,7 @@ class Connection:
         cause = str(error)
         if code is not None:
             cause = exit_cause(code)
-        return " ".join(f"{cause}: {' '.join(self._stderr)}".split()).rstrip(":")[:600]
+        return start_of(" ".join(f"{cause}: {' '.join(self._stderr)}".split()).rstrip(":"), 600)
 
     async def send(self, prompt_id: str, text: str, *, as_text: bool, images: Sequence[Image] = ()) -> None:
         content: str | list[Frame] = text

@@ -7,6 +7,7 @@ from typing import TypeVar
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.agents.turn_errors import CARRY_ON, outage_kind
+from sentinel_tui.clipping import start_of
 
 _Answer = TypeVar("_Answer")
 
@@ -31,7 +32,7 @@ def turn_failed(cause: str, kind: str, status: int | None) -> AgentError:
     is_explained = "ANTHROPIC_BASE_URL" in cause or "output token maximum" in cause
     step = _NEXT_STEPS.get(_KIND_BY_STATUS.get(status or 0, kind), CARRY_ON if is_explained else _CHECK_CONNECTION)
     # Claude Code's own advice names a command that only its own screen has.
-    cause = cause.replace(" · Please run /login", "").strip().rstrip(".")[:600]
+    cause = start_of(cause.replace(" · Please run /login", "").strip().rstrip("."), 600)
     if status:
         transient = status in (408, 429) or status >= 500
     else:
@@ -49,7 +50,7 @@ async def declinable(request: Awaitable[_Answer]) -> _Answer:
     try:
         return await request
     except Exception as error:
-        raise AgentError(f"Claude Code could not do that: {str(error).strip().rstrip('.')[:600]}.") from error
+        raise AgentError(f"Claude Code could not do that: {start_of(str(error).strip().rstrip('.'), 600)}.") from error
 
 
 def hung() -> AgentError:

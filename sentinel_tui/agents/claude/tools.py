@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sentinel_tui.agents.edits import after_edit
+from sentinel_tui.clipping import start_of
 from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
 
 Arguments = Mapping[str, Any]
@@ -104,7 +105,7 @@ class Translator:
             raise Unsupervisable("Sentinel checkpoints only this working tree. Start the agent without `isolation`.")
         if tool in SHOWN_ELSEWHERE:
             return SHOWN_ELSEWHERE[tool], []
-        gist = str(arguments.get("description") or arguments.get("query") or detail)[:200]
+        gist = start_of(str(arguments.get("description") or arguments.get("query") or detail), 200)
         if tool in BOOKKEEPING:
             return gist, []
         return gist, [Use(tool, detail=detail)]

@@ -21,6 +21,7 @@ from sentinel_tui.agents.escalation import ask_to_escalate
 from sentinel_tui.agents.open_calls import OpenCalls, note_from, refuse_allowed, unjudged_call
 from sentinel_tui.agents.patches import patch_effects, patch_summary
 from sentinel_tui.agents.protocol import AgentError, Decision, Host, Setup
+from sentinel_tui.clipping import start_of
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, Write
 
 ACTING = ("commandExecution", "fileChange", "mcpToolCall", "imageView", "webSearch", "collabAgentToolCall")
@@ -53,7 +54,7 @@ def translate(details: Message) -> ToolCall:
         effects = [Read(os.path.normpath(os.path.join(cwd, summary)))]
     else:
         detail = json.dumps(arguments, ensure_ascii=False)
-        summary, effects = detail[:200], []
+        summary, effects = start_of(detail, 200), []
         if tool not in _BOOKKEEPING:
             effects = [Use(tool, detail=detail)]
     return ToolCall(details["tool_use_id"], MAIN, tool, summary, tuple(effects), cwd, arguments=json.dumps(arguments))

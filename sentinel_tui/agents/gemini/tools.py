@@ -6,6 +6,7 @@ import re
 from urllib.parse import unquote
 
 from sentinel_tui.agents.child import Message
+from sentinel_tui.clipping import start_of
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, Write
 
 SHELL = "run_shell_command"
@@ -60,5 +61,5 @@ def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]
     else:
         subject = str(arguments.get("name", ""))
     if tool in BOOKKEEPING:
-        return detail[:200], []
-    return detail[:200], [Use(tool, subject, detail)]
+        return start_of(detail, 200), []
+    return start_of(detail, 200), [Use(tool, subject, detail)]

@@ -23,6 +23,7 @@ from sentinel_tui.agents.rpc import Requests
 from sentinel_tui.agents.skills import instructions_and_skills
 from sentinel_tui.agents.system_prompt import SUPERVISION, orchestrator_text
 from sentinel_tui.agents.templates import Template, filled_in, offers
+from sentinel_tui.clipping import start_of
 from sentinel_tui.policy.calls import MAIN
 
 
@@ -201,7 +202,7 @@ class OpenCodeAgent(PluginAgent):
             case "lost":
                 self.turns.fail(AgentError("OpenCode did not take your words, so Sentinel ended it.", "Send it again."))
             case "retry":
-                self.host.notify(f"OpenCode is trying again after: {message['cause'][:300]}")
+                self.host.notify(f"OpenCode is trying again after: {start_of(message['cause'], 300)}")
             case "replying" if message["session"] not in self._reserved:
                 cause = "OpenCode reached this provider in a way that no budget can hold, so Sentinel ended it."
                 self.turns.fail(AgentError(cause, "Choose a model of another provider."))

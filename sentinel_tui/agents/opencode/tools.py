@@ -10,6 +10,7 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.edits import after_edit
 from sentinel_tui.agents.patches import patch_effects, patch_summary
 from sentinel_tui.agents.protocol import Setup
+from sentinel_tui.clipping import start_of
 from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
 
 BOOKKEEPING = ("todowrite", "todoread", "invalid")
@@ -56,7 +57,7 @@ def _effects(tool: str, arguments: Message, setup: Setup) -> tuple[str, list[Eff
         case "invalid", {"tool": str(name)}:
             return name, []
         case "task", {"prompt": str(task)}:
-            return str(arguments.get("description") or task)[:200], _mentioned(task, setup)
+            return start_of(str(arguments.get("description") or task), 200), _mentioned(task, setup)
     detail = json.dumps(arguments, ensure_ascii=False)
     match tool, arguments:
         case "webfetch", {"url": str(url)}:
@@ -65,8 +66,8 @@ def _effects(tool: str, arguments: Message, setup: Setup) -> tuple[str, list[Eff
         case "skill", {"name": str(name)}:
             return name, [Use(tool, name, detail)]
     if tool in BOOKKEEPING:
-        return detail[:200], []
-    return detail[:200], [Use(tool, detail=detail)]
+        return start_of(detail, 200), []
+    return start_of(detail, 200), [Use(tool, detail=detail)]
 
 
 def _folded(name: str | None, setup: Setup) -> str:

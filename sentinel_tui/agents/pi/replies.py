@@ -7,6 +7,7 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.pi.link import TITLE
 from sentinel_tui.agents.protocol import Host
 from sentinel_tui.agents.provider_usage import read_usage
+from sentinel_tui.clipping import start_of
 from sentinel_tui.policy.calls import MAIN
 
 _STATUS = re.compile(r"\d{3}\b")
@@ -40,7 +41,7 @@ class Replies:
             case {"type": "compaction_start", "reason": reason} if reason != "manual":
                 self._host.notify("Pi is compacting the conversation into a summary.")
             case {"type": "auto_retry_start"}:
-                self._host.notify(f"Pi is trying again after: {str(event.get('errorMessage'))[:300]}")
+                self._host.notify(f"Pi is trying again after: {start_of(str(event.get('errorMessage')), 300)}")
 
     def explain(self) -> None:
         """Says how the turn's last reply ended, unless it ended well."""
@@ -69,7 +70,7 @@ def raise_if_failed(message: Message, diagnosis: Message) -> None:
     if diagnosis.get("overflow"):
         raise turn_errors.overflowed(TITLE)
     if not (status or diagnosis.get("outage")) and _BLOCKED.search(cause):
-        raise turn_errors.declined(TITLE, cause[:300])
+        raise turn_errors.declined(TITLE, start_of(cause, 300))
     # Pi knows which of the 429s mean a spent allowance.
     if status == 429:
         status = None
