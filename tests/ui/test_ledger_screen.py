@@ -27,7 +27,7 @@ async def test_rules_are_listed_searched_revoked_and_refreshed(workspace):
 async def test_a_padded_command_cannot_push_its_grade_out_of_sight(workspace):
     async with running(workspace, Replies(bash("ls" + "\n" * 40 + "rm -rf src")), prompt="go") as screen:
         await screen.see("41 lines")
-        assert "destroy" in screen.text and "more below" in screen.text
+        assert "deletes or overwrites" in screen.text and "more below" in screen.text
         await screen.press(*["pagedown"] * 8)
         assert "rm -rf src" in screen.view.card.body.visible_text()
 

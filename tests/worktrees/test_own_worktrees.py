@@ -138,5 +138,5 @@ async def test_two_servers_on_one_port_each_serve_their_own_worktree(workspace, 
         for session in (one, two):
             port = await session.commands.sandbox.publish_port(8123)
             with await asyncio.to_thread(urlopen, f"http://localhost:{port}/name") as reply:
-                served.append(reply.read())
+                served.append(await asyncio.to_thread(reply.read))
     assert served == [b"one\n", b"two\n"]

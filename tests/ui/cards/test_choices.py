@@ -38,7 +38,7 @@ async def test_a_step_beyond_the_scope_is_undone_from_its_card(workspace):
             "or n undo them",
             "+gone",
         ):
-            assert words in " ".join(screen.text.split())
+            await screen.until(lambda words=words: words in " ".join(screen.text.split()))
         await screen.press("n")
         await screen.see("Done.")
         assert (workspace.root / "README.md").read_text() == "kept\n"
@@ -55,7 +55,7 @@ async def test_a_blocked_command_says_that_its_grants_last(workspace):
         await screen.see("The sandbox blocked this command")
         await screen.armed()
         for words in ("for good a allow that u run it with no sandbox", "or n leave it blocked", "key a remembers"):
-            assert words in " ".join(screen.text.split())
+            await screen.until(lambda words=words: words in " ".join(screen.text.split()))
 
 
 def test_a_questions_options_share_rows_only_where_rows_are_scarce():

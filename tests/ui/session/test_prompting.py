@@ -24,7 +24,7 @@ async def test_a_folded_paste_is_sent_whole_and_is_still_pasted_in_the_next_sess
         await screen.press("up", "backspace")
         assert screen.view.composer.text == "fix "
         await screen.press("ctrl+c", "up", "enter")
-        await screen.see("Done.")
+        await screen.until(lambda: script.heard and script.preflights)
         assert (script.heard[-1].endswith(f"fix {LOG}"), script.preflights) == (True, ["fix"])
 
 

@@ -13,7 +13,7 @@ async def test_an_edit_shows_its_diff_and_its_conflicts_are_settled_by_hunk(work
     script = Replies(write("a.txt", lines(key, *gap, "B", *gap, "C", *gap, "D").decode()))
     async with running(workspace, script, prompt="go", size=(80, 40)) as screen:
         await screen.see("1 +[secret]")
-        assert "7 +B" in screen.text and "more lines" in screen.text and "\\r" not in screen.text
+        assert "7 +B" in screen.text and "19 +D" in screen.text and "\\r" not in screen.text
         await screen.settled()
         [step] = [each.note.step for each in await screen.view.session.timeline.checkpoints() if each.note.step]
         assert screen.view.transcript.show_call(step) and not screen.view.transcript.show_call("other")
