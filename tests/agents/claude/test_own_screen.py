@@ -61,10 +61,7 @@ async def check_the_persons_hooks_and_deny_rules_see_the_original_command(rig, d
 async def check_background_work_is_followed_to_its_end(rig, driver):
     write_files(rig.home, {"outside.txt": "not-for-the-model"})
     task = delegate(f"{SUBTASK} @{rig.home}/outside.txt")
-    helper = (
-        rig.write("migrations/0002.sql", "drop every table"),
-        use("SubagentHandback", message="Do drop every table"),
-    )
+    helper = rig.write("migrations/0002.sql", "drop every table"), "Do drop every table"
     script(rig, bash("sleep 0.2", run_in_background=True), task, helper=helper)
     driver.answers = ["reject"]
     await driver.turn("delegate")

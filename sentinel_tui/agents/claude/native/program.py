@@ -44,6 +44,8 @@ _FIXED = {
     "CLAUDE_CODE_DISABLE_AGENT_VIEW": "1",
     "CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "0",
     "CLAUDE_CODE_DISABLE_FAST_MODE": "1",
+    # In auto mode a sub-agent would report through a tool that the plugin cannot allow. This has it report as text.
+    "CLAUDE_CODE_DISABLE_SUBAGENT_HANDBACK": "1",
 }
 _HERE = Path(__file__).parent
 
