@@ -19,7 +19,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.levels import ASKS_ABOUT, CANNOT_HOLD, level_in_force
 from sentinel_tui.printable import printable
-from sentinel_tui.sandbox.namespaces import how_to_install
+from sentinel_tui.sandbox.advice import how_to_install
 from sentinel_tui.sandbox.sandbox import WITHOUT_TRACING
 from sentinel_tui.workspace.config import Config, chosen_agent, load_config
 from sentinel_tui.workspace.policy_loader import ledgers_of, locations_of, repository_rules, session_monitor

@@ -10,19 +10,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_tui.sandbox.advice import how_to_install, why_bubblewrap_failed
 from sentinel_tui.sandbox.mount_table import MountTable, Option
 from sentinel_tui.sandbox.sockets import has_abstract_sockets
 
 SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin")
 TIMEOUT_SECONDS = 30
-_INSTALLERS = {
-    "apt-get": "sudo apt-get install",
-    "dnf": "sudo dnf install",
-    "pacman": "sudo pacman -S",
-    "zypper": "sudo zypper install",
-    "apk": "sudo apk add",
-    "brew": "brew install",
-}
 
 
 class NoSandbox(Exception):
@@ -38,28 +31,8 @@ def find_program(name: str, search_path: str, is_trusted: Callable[[str], bool])
     return None
 
 
-def how_to_install(package: str) -> str:
-    known = (command for name, command in _INSTALLERS.items() if shutil.which(name))
-    return f"{next(known, _INSTALLERS['apt-get'])} {package}"
-
-
 def explain(failure: str) -> NoSandbox:
-    said = failure.strip().rpartition("\n")[2].rstrip(".") or "it gave no reason"
-    restriction = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-    if "Unknown option" in said:
-        advice = f"Sentinel needs bubblewrap 0.8 or later: {how_to_install('bubblewrap')}"
-    elif restriction.exists() and restriction.read_text().strip() == "1":
-        advice = (
-            "AppArmor restricts user namespaces. Allow them: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
-        )
-    elif os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):
-        options = (f"--security-opt {each}=unconfined" for each in ("seccomp", "apparmor", "systempaths"))
-        advice = f"Start this container with: {' '.join(options)}"
-    else:
-        advice = (
-            "It needs user namespaces: sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1"
-        )
-    return NoSandbox(f"bubblewrap cannot start here ({said}). {advice}")
+    return NoSandbox(why_bubblewrap_failed(failure))
 
 
 def script(name: str) -> list[str]:
@@ -71,9 +44,7 @@ class Namespaces:
 
     def __init__(self, find: Callable[[str], str | None]) -> None:
         if sys.platform != "linux":
-            raise NoSandbox(
-                "The sandbox needs Linux. Run Sentinel in a Linux machine: brew install lima && limactl start"
-            )
+            raise NoSandbox("bubblewrap needs Linux.")
         programs = []
         for name, package in (("bwrap", "bubblewrap"), ("nsenter", "util-linux"), ("bash", "bash")):
             found = find(name)
