@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 
 from sentinel_tui.repo.git import GitError
 from sentinel_tui.repo.paths import Locations, upwards, within
+from sentinel_tui.sandbox.backend import Backend
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.git_support import GitSupport
 from sentinel_tui.sandbox.held_installs import InstallCallback
-from sentinel_tui.sandbox.lineage import Origin, marks_inside
+from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, Namespaces, NoSandbox, explain, find_program
 from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
@@ -64,6 +65,11 @@ class Sandbox:
         """Set it before `open`. It decides each connection out of the sandbox. Without it, all are refused."""
         self.on_servers: Callable[[frozenset[Server]], None] | None = None
         """Set it before `open`. It is called on the event loop with all the servers inside, whenever they change."""
+
+    @property
+    def backend(self) -> Backend | None:
+        """What enforces the open sandbox, with the walls and features that it declares."""
+        return self._opened.namespaces if self._opened else None
 
     @property
     def has_overlays(self) -> bool:
@@ -153,7 +159,7 @@ class Sandbox:
 
     def has_process(self, mark: str) -> bool:
         """Whether any process of that command still runs. It blocks briefly."""
-        return self._opened is not None and mark in marks_inside(self._opened.namespaces.pid)
+        return self._opened is not None and self._opened.namespaces.has_process(mark)
 
     def host_ports(self) -> set[int]:
         """The ports that the host listens on and the session does not."""
