@@ -13,6 +13,7 @@ from sentinel_tui.agents.codex.transcript import INSTRUCTION_TOKENS, Transcript
 from sentinel_tui.agents.native import Option, PlainCard, Reply
 from sentinel_tui.agents.protocol import ConfigError
 from sentinel_tui.journal.events import Answered, Asked, TurnEnded
+from tests.agents.rigs.screen import KEY_GAP
 from tests.agents.test_conformance import heard, script, session
 from tests.support.repo import write_files
 
@@ -45,20 +46,26 @@ async def test_its_own_commands_and_a_long_card(rig):
         script(rig, rig.bash("".join(f"./step{number}.sh\n" for number in range(60))))
         await asyncio.to_thread(screen.submit, "/review the parser")
         await shows("Read on (page 1 of")
-        assert "step0.sh" in screen.text and "1. once" not in screen.text
-        while "1. once" not in screen.text:
+        assert "step0.sh" in screen.text and "1y  once" not in screen.text
+        while "1y  once" not in screen.text:
             page = screen.text
             screen.press("enter")
             await native.until(lambda page=page: "esc to cancel" in screen.text and screen.text != page)
             await asyncio.sleep(0.1)
         await asyncio.sleep(prompts.ARMING_SECONDS)
+        screen.type("fix.1.thing")
+        await shows("fix.1.thing")
+        await asyncio.sleep(KEY_GAP * 3)
         screen.press("enter")
+        await shows("Read on (page 1 of")
+        assert not driver.of(Answered), "a message that was being typed is no answer"
+        screen.dismiss()
         await native.until(lambda: len(driver.of(TurnEnded)) == 2)
     assert len(driver.of(Asked)) == len(driver.of(Answered)) == 1
     assert "the parser" in heard(rig) and "The user rejected this" in heard(rig)
 
 
-async def test_only_the_token_lets_a_screen_in_and_an_instant_answer_does_not_count(monkeypatch):
+async def test_only_the_token_lets_a_screen_in_and_an_instant_or_stray_answer_does_not_count(monkeypatch):
     async def answer(request):
         return {"result": {}}
 
@@ -77,8 +84,11 @@ async def test_only_the_token_lets_a_screen_in_and_an_instant_answer_does_not_co
         assert json.loads(await screen.recv()) == {"id": 1, "result": {}}
         monkeypatch.setattr(prompts, "ARMING_SECONDS", 600)
         asking = asyncio.create_task(prompts.show_card(link, "thread", CARD))
-        await choose("once")
-        await choose("no")
+        await choose("1y")
+        await choose("1")
+        monkeypatch.setattr(prompts, "ARMING_SECONDS", 0)
+        for typed in ("y", "once", "in 1y", "2y"):
+            await choose(typed)
         assert await asking == Reply("no")
     await link.close()
 

@@ -1,8 +1,9 @@
+import re
 import time
 
 from sentinel_tui.agents.native import ARMING_SECONDS
 from tests.agents.rigs.base import GREETING_SKILL, SUBTASK, Rig, use
-from tests.agents.rigs.screen import Screen
+from tests.agents.rigs.screen import KEY_GAP, Screen
 from tests.support.repo import write_files
 
 CONFIG = """\
@@ -30,7 +31,10 @@ class CodexScreen(Screen):
         while "Read on (page" in self.text:
             self.select("Read on")
         time.sleep(ARMING_SECONDS)
-        super().choose(card, value, text)
+        self.submit(self.wait_for(re.compile(rf"(\d+y) +{re.escape(card.label_of(value))}"))[1])
+        time.sleep(KEY_GAP)
+        if text:
+            self.submit(text)
 
     def loosen_permissions(self):
         self.submit("/permissions")

@@ -10,9 +10,9 @@ from sentinel_tui.agents.codex.native.screen_link import ScreenLink
 from sentinel_tui.agents.native import ARMING_SECONDS, PlainCard, Reply
 
 _MARGIN_COLUMNS = 6
-_FRAME_ROWS = 10
+_FRAME_ROWS = 13
 _FEWEST_ROWS = 3
-_MORE = "more"
+_HOW_TO_ANSWER = "Sentinel: type an answer, such as 1y, then Enter"
 
 
 def pages(text: str, columns: int, rows: int) -> list[str]:
@@ -41,42 +41,41 @@ def _width(text: str) -> int:
 
 
 async def show_card(screen: ScreenLink, thread_id: str, card: PlainCard) -> Reply | None:
-    """The answers come with the last page, so that nothing is allowed unseen. None if the screen refuses the form."""
+    """The answers come with the last page, so that nothing is allowed unseen. None if the screen refuses the form.
+
+    The form opens under the hands of someone who may be typing a message. A list would take any digit of it for an
+    answer, so the answer is a line of text, and one that no message is likely to end with.
+    """
+    options = {f"{number}y": option for number, option in enumerate(card.options, 1)}
     size = shutil.get_terminal_size()
-    rows = max(_FEWEST_ROWS, size.lines - _FRAME_ROWS - len(card.options))
-    *earlier, last = pages(f"{card.title}\n\n{card.text}".strip(), max(20, size.columns - _MARGIN_COLUMNS), rows)
-    options = {option.value: option for option in card.options}
+    columns = max(20, size.columns - _MARGIN_COLUMNS)
+    answers = [part for key, option in options.items() for part in _wrapped(f"{key}  {option.label}", columns)]
+    rows = max(_FEWEST_ROWS, size.lines - _FRAME_ROWS - len(answers))
+    *earlier, last = pages(f"{card.title}\n\n{card.text}".strip(), columns, rows)
     try:
-        for number, page in enumerate(earlier, 1):
-            more = {_MORE: f"Read on (page {number} of {len(earlier) + 1})"}
-            if await _ask(screen, thread_id, page, _choice(more)) is None:
-                return Reply(card.dismissal)
-        answers = _choice({each.value: each.label for each in card.options})
-        # The form opens under the hands of someone who may be typing a message, so Enter alone grants nothing.
-        if card.dismissal in options:
-            answers["default"] = card.dismissal
         while True:
+            for number, page in enumerate(earlier, 1):
+                more = {"oneOf": [{"const": "more", "title": f"Read on (page {number} of {len(earlier) + 1})"}]}
+                if await _ask(screen, thread_id, page, more) is None:
+                    return Reply(card.dismissal)
             opened_at = time.monotonic()
-            value = await _ask(screen, thread_id, last, answers)
-            if value not in options or (value == card.dismissal and not options[value].takes_text):
+            typed = await _ask(screen, thread_id, "\n".join([last, "", *answers]), {"title": _HOW_TO_ANSWER})
+            if typed is None:
                 return Reply(card.dismissal)
-            if time.monotonic() - opened_at < ARMING_SECONDS:
+            option = options.get(typed.strip().lower())
+            if not option or time.monotonic() - opened_at < ARMING_SECONDS:
                 continue
-            if not options[value].takes_text:
-                return Reply(value)
-            # Closing this goes back to the answers.
-            if text := await _ask(screen, thread_id, options[value].label, {}):
-                return Reply(value, text)
+            if not option.takes_text:
+                return Reply(option.value)
+            # Closing this goes back to the card.
+            if text := await _ask(screen, thread_id, option.label, {}):
+                return Reply(option.value, text)
     except _NotShown:
         return None
 
 
 class _NotShown(Exception):
     """The screen answered with an error."""
-
-
-def _choice(labels: dict[str, str]) -> Message:
-    return {"oneOf": [{"const": value, "title": label} for value, label in labels.items()]}
 
 
 async def _ask(screen: ScreenLink, thread_id: str, text: str, field: Message) -> str | None:
