@@ -13,19 +13,26 @@ from uuid import uuid4
 from sentinel_tui.agents.protocol import AgentError, ConversationError
 from sentinel_tui.agents.turn_errors import CARRY_ON, exited
 from sentinel_tui.clipping import start_of
-from sentinel_tui.repo.process_tree import end_family
+from sentinel_tui.repo.environment import AGENT_MARK
+from sentinel_tui.repo.process_marks import MARKS_FOLDER, record_marks
+from sentinel_tui.repo.process_tree import end_family, marks_of
 
 Message = dict[str, Any]
 
 MAX_LINE = 256 * 1024 * 1024
 EXIT_SECONDS = 2
-MARK = "SENTINEL_AGENT_PROCESS"
 
 
-def kill_marked(mark: str) -> None:
-    """Kills the processes whose environment holds this mark, as commands that outlive a crashed agent do."""
+def marked(environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment for one run of an agent's program."""
+    return {**environment, AGENT_MARK: uuid4().hex}
+
+
+def kill_marked(environment: Mapping[str, str]) -> None:
+    """Kills the processes that have the mark of this environment, as commands that outlive a crashed agent do."""
+    mark, folder = environment[AGENT_MARK], environment.get(MARKS_FOLDER, "")
     # No grace: an agent that is being ended is no longer supervised.
-    end_family(lambda process: process.environ().get(MARK) == mark, os.getsid(0), grace_seconds=0)
+    end_family(lambda process: marks_of(process, folder).get(AGENT_MARK) == mark, os.getsid(0), grace_seconds=0)
 
 
 def exit_cause(code: int) -> str:
@@ -38,23 +45,23 @@ def exit_cause(code: int) -> str:
 class Child:
     """A running agent process. It and its descendants carry a mark in their environment."""
 
-    def __init__(self, title: str, process: asyncio.subprocess.Process, mark: str) -> None:
+    def __init__(self, title: str, process: asyncio.subprocess.Process, environment: Mapping[str, str]) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.title = title
         self.process = process
         self.stdin, self.stdout = process.stdin, process.stdout
-        self._mark = mark
+        self._environment = environment
         self._error_lines: deque[str] = deque(maxlen=5)
         self._listener = asyncio.create_task(self._listen(process.stderr))
 
     @classmethod
     async def start(cls, title: str, command: Sequence[str], cwd: Path, environment: Mapping[str, str]) -> "Child":
-        mark, pipe = uuid4().hex, asyncio.subprocess.PIPE
+        environment, pipe = marked(environment), asyncio.subprocess.PIPE
         try:
             process = await asyncio.create_subprocess_exec(
                 *command,
                 cwd=cwd,
-                env={**environment, MARK: mark},
+                env=environment,
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,
@@ -64,7 +71,8 @@ class Child:
             )
         except OSError as error:
             raise AgentError(f"Cannot start {title} ({command[0]}): {error.strerror}.") from error
-        return cls(title, process, mark)
+        record_marks(process.pid, environment)
+        return cls(title, process, environment)
 
     def send(self, message: Message) -> None:
         """Does nothing if the process has ended: `messages` reports that."""
@@ -108,7 +116,7 @@ class Child:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.process.wait(), EXIT_SECONDS)
         finally:
-            await asyncio.to_thread(kill_marked, self._mark)
+            await asyncio.to_thread(kill_marked, self._environment)
             # A launcher may have cleared its environment, mark and all.
             self.kill()
             self._listener.cancel()

@@ -8,4 +8,8 @@ for sentinel_name in expand_aliases cdable_vars dotglob extglob failglob globsta
   \builtin shopt -u "$sentinel_name" 2>/dev/null || \builtin true
 done
 \builtin set +o allexport +o keyword +o noglob +o physical -o braceexpand
-\builtin unset sentinel_name BASH_ENV CDPATH GLOBIGNORE
+# Records the command's session: see repo/process_marks.py. A shell that wraps this one names itself as the leader.
+[[ -z ${SENTINEL_MARKS-} ]] ||
+  \builtin echo "SENTINEL_COMMAND=${SENTINEL_COMMAND:-1} SENTINEL_AGENT_PROCESS=${SENTINEL_AGENT_PROCESS-}" \
+    2>/dev/null >|"$SENTINEL_MARKS/${sentinel_leader:-$$}" || \builtin true
+\builtin unset sentinel_name sentinel_leader BASH_ENV CDPATH GLOBIGNORE

@@ -6,11 +6,10 @@ import signal
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from uuid import uuid4
 
 import psutil
 
-from sentinel_tui.agents.child import EXIT_SECONDS, MARK, exit_cause, kill_marked
+from sentinel_tui.agents.child import EXIT_SECONDS, exit_cause, kill_marked, marked
 from sentinel_tui.agents.protocol import AgentError
 
 
@@ -21,21 +20,21 @@ class LeftBeforeCheckIn(AgentError):
 class TerminalProgram:
     """It has Sentinel's standard streams and process group. `native/` sees to other signals and terminal modes."""
 
-    def __init__(self, title: str, process: asyncio.subprocess.Process, mark: str) -> None:
+    def __init__(self, title: str, process: asyncio.subprocess.Process, environment: Mapping[str, str]) -> None:
         self.title = title
         self.process = process
-        self._mark = mark
+        self._environment = environment
 
     @classmethod
     async def start(
         cls, title: str, command: Sequence[str], cwd: Path, environment: Mapping[str, str]
     ) -> "TerminalProgram":
-        mark = uuid4().hex
+        environment = marked(environment)
         try:
-            process = await asyncio.create_subprocess_exec(*command, cwd=cwd, env={**environment, MARK: mark})
+            process = await asyncio.create_subprocess_exec(*command, cwd=cwd, env=environment)
         except OSError as error:
             raise AgentError(f"Cannot start {title} ({command[0]}): {error.strerror}.") from error
-        program = cls(title, process, mark)
+        program = cls(title, process, environment)
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, program._follow_suspension)
         return program
 
@@ -76,7 +75,7 @@ class TerminalProgram:
                 await asyncio.wait_for(self.process.wait(), EXIT_SECONDS)
         finally:
             self.kill()
-            await asyncio.to_thread(kill_marked, self._mark)
+            await asyncio.to_thread(kill_marked, self._environment)
 
     def _follow_suspension(self) -> None:
         """On Ctrl+Z a program may stop itself alone. The shell takes the terminal back only if Sentinel stops too."""

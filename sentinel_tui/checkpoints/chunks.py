@@ -12,7 +12,7 @@ import io
 import os
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -146,7 +146,8 @@ class Chunks:
         folders |= {os.path.dirname(folder) for folder in folders}
         # Side by side, so that the file system serves many with one write.
         with self._explained(), ThreadPoolExecutor(_SYNC_THREADS) as pool:
-            list(pool.map(_sync_if_present, [*paths, *folders, str(self._folder), str(self._folder.parent)]))
+            list(pool.map(durable.send_to_drive, [*paths, *folders, str(self._folder)]))
+            durable.sync(self._folder.parent)
         self._unsynced.clear()
 
     def space_taken(self, ids: Iterable[bytes]) -> int:
@@ -267,8 +268,3 @@ def _load(path: str) -> bytes | None:
             return zlib.decompress(file.read())
     except (FileNotFoundError, zlib.error):
         return None
-
-
-def _sync_if_present(path: str) -> None:
-    with suppress(FileNotFoundError):  # another process has collected it
-        durable.sync(path)

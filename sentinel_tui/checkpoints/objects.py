@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from sentinel_tui.checkpoints.chunks import Chunks
 from sentinel_tui.checkpoints.disk_usage import DiskUsage
-from sentinel_tui.checkpoints.durable import sync, write_atomically
+from sentinel_tui.checkpoints.durable import send_to_drive, sync, write_atomically
 from sentinel_tui.checkpoints.records import HistoryError, object_id
 from sentinel_tui.repo.git import GitError, run_git
 
@@ -107,9 +107,9 @@ class Objects:
     def sync(self, shas: Iterable[bytes]) -> None:
         """Makes loose objects outlast a power cut, as packs do from the start."""
         paths = {self._loose_path(sha) for sha in shas}
-        for path in (*paths, *{os.path.dirname(path) for path in paths}, str(self._folder)):
-            with suppress(FileNotFoundError):
-                sync(path)
+        for path in (*paths, *{os.path.dirname(path) for path in paths}):
+            send_to_drive(path)
+        sync(self._folder)
 
     def close(self) -> None:
         if self._pack:

@@ -12,6 +12,7 @@ from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.saved_disk import Disk
 from sentinel_tui.checkpoints.saved_items import Item, State, all_parents
 from sentinel_tui.checkpoints.store import HistoryStore
+from sentinel_tui.repo.files import flush
 from sentinel_tui.repo.paths import parents
 
 _IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
@@ -108,7 +109,7 @@ class SavedWriter:
                         raise HistoryError(f"{item.path!r} changed during the undo, so nothing was undone.") from error
         for parent in {item.path.rpartition("/")[0] for item in items if item.role != "built"}:
             with suppress(OSError), self._disk.folder(parent) as folder:
-                os.fsync(folder)
+                flush(folder)
 
     def _remove_drafts(self) -> None:
         for parent in {"", *all_parents(item.path for item in self._items if item.role != "built")}:
@@ -138,7 +139,7 @@ class SavedWriter:
                 with suppress(OSError):
                     os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
                 os.fchmod(file.fileno(), state.mode)
-                os.fsync(file.fileno())
+                flush(file.fileno())
 
     def _nearest_folder(self, path: str) -> str:
         """The nearest folder above the path that exists."""

@@ -17,6 +17,7 @@ from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, Entry, same
 from sentinel_tui.repo import size_limits
+from sentinel_tui.repo.files import flush
 
 _IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
 
@@ -133,7 +134,7 @@ class _Writer:
             self.remove_drafts()
         for parent in {PurePosixPath(edit.path).parent for edit in self._edits}:
             with suppress(OSError), self._opened(parent) as folder:
-                os.fsync(folder)
+                flush(folder)
 
     def remove_drafts(self) -> None:
         for path, name in self._draft_names.items():
@@ -196,7 +197,7 @@ class _Writer:
                     owner = os.stat(PurePosixPath(edit.path).name if edit.old else ".", dir_fd=folder)
                     os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
                 os.fchmod(file.fileno(), edit.new.mode)
-                os.fsync(file.fileno())
+                flush(file.fileno())
 
     def _place(self, edit: Edit) -> None:
         if edit.path not in self._draft_folders:

@@ -7,6 +7,8 @@ from sentinel_tui.repo.lazy_re import lazy
 
 COMMAND_MARK = "SENTINEL_COMMAND"
 """Set for every command of an agent, so that its processes can be told from the person's."""
+AGENT_MARK = "SENTINEL_AGENT_PROCESS"
+"""Its value names one run of an agent's program, for all that it starts."""
 
 PROVIDER_KEYS = {
     "anthropic": ("ANTHROPIC_API_KEY",),

@@ -6,6 +6,7 @@ So a held lock also shows that its owner is alive.
 
 import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -43,6 +44,17 @@ def is_locked(path: Path, *, count_shared: bool = True) -> bool:
     return False
 
 
+def flush(descriptor: int) -> None:
+    """Makes a file or folder outlast a power cut, and with it all that `os.fsync` has sent to the same drive.
+
+    On macOS `fsync` leaves the data in the drive's cache. Some file systems there can do no more than that.
+    """
+    os.fsync(descriptor)
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
 def write_atomically(
     path: Path, data: bytes, *, durable: bool = True, mode: int | None = 0o600, draft: Path | None = None
 ) -> None:
@@ -62,7 +74,7 @@ def write_atomically(
             file.write(data)
             file.flush()
             if durable:
-                os.fsync(file.fileno())
+                flush(file.fileno())
         os.replace(draft, path)
     except BaseException:
         draft.unlink(missing_ok=True)

@@ -7,8 +7,43 @@ from contextlib import suppress
 
 import psutil
 
+from sentinel_tui.repo.process_marks import MARKS_FOLDER, recorded_marks
+
 GRACE_SECONDS = 1.0
 GIVE_UP_SECONDS = 5.0
+UNREADABLE = (psutil.Error, OSError, SystemError)
+"""psutil 7.2 raises SystemError on macOS when the kernel will not show a process's arguments."""
+
+
+def marks_of(process: psutil.Process, folder: str) -> dict[str, str]:
+    """Its environment, or else the marks that `folder` has for its session, with that of the folder's reaper."""
+    variables: dict[str, str] = {}
+    with suppress(*UNREADABLE):
+        variables = process.environ()
+    if MARKS_FOLDER in variables:
+        return variables
+    recorded = recorded_marks(folder, process.pid)
+    if recorded is None:
+        return variables
+    return recorded | {os.path.basename(folder): "1"}
+
+
+def forget_ended_sessions(folder: str) -> None:
+    """The kernel gives the id of an empty session to another process in time, which must not inherit its marks."""
+    with suppress(OSError):
+        ended = set(os.listdir(folder))
+        # Twice, since one search can miss a session whose last process forks and exits.
+        if ended and (ended := ended - _session_ids()):
+            for name in ended - _session_ids():
+                os.unlink(f"{folder}/{name}")
+
+
+def _session_ids() -> set[str]:
+    ids = set()
+    for pid in psutil.pids():
+        with suppress(OSError):
+            ids.add(str(os.getsid(pid)))
+    return ids
 
 
 def end_family(
@@ -47,7 +82,7 @@ def family(is_root: Callable[[psutil.Process], bool], spared_session: int) -> se
     living: dict[int, tuple[psutil.Process, int, int]] = {}
     found: set[int] = set()
     for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
+        with suppress(*UNREADABLE):
             process = psutil.Process(pid)
             if process.status() != psutil.STATUS_ZOMBIE:
                 living[pid] = process, process.ppid(), os.getsid(pid)
@@ -64,6 +99,6 @@ def family(is_root: Callable[[psutil.Process], bool], spared_session: int) -> se
 
 
 def _is_other_root(pid: int, is_root: Callable[[psutil.Process], bool]) -> bool:
-    with suppress(psutil.Error, OSError):
+    with suppress(*UNREADABLE):
         return pid != os.getpid() and is_root(psutil.Process(pid))
     return False

@@ -6,17 +6,18 @@ from contextlib import suppress
 import psutil
 
 from sentinel_tui.repo.environment import COMMAND_MARK
-from sentinel_tui.repo.process_tree import end_family, family
+from sentinel_tui.repo.process_tree import UNREADABLE, end_family, family, marks_of
 from sentinel_tui.sandbox.lineage import mark_of
+from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.sandbox.sockets import link_of, listening_sockets
 
 
 class CommandProcesses:
     """A contained process is known by its command's mount, and any other by two variables that it inherits."""
 
-    def __init__(self, mark: str, session_marker: str, *, is_contained: bool) -> None:
+    def __init__(self, mark: str, reaper: Reaper, *, is_contained: bool) -> None:
         self._mark = mark
-        self._session_marker = session_marker
+        self._reaper = reaper
         self._is_contained = is_contained
         self._known: set[psutil.Process] = set()
         self._were_found = False
@@ -36,7 +37,7 @@ class CommandProcesses:
         """The TCP ports that they listen on."""
         ports: set[int] = set()
         for process in self._search():
-            with suppress(psutil.Error, OSError):
+            with suppress(*UNREADABLE):
                 ports |= self._ports_of(process)
         return ports
 
@@ -56,8 +57,8 @@ class CommandProcesses:
     def _is_own(self, process: psutil.Process) -> bool:
         if self._is_contained:
             return mark_of(process.pid) == self._mark
-        variables = process.environ()
-        if self._session_marker not in variables or COMMAND_MARK not in variables:
+        variables = marks_of(process, self._reaper.marks_folder)
+        if self._reaper.marker not in variables or COMMAND_MARK not in variables:
             return False
         if variables[COMMAND_MARK] == self._mark:
             return True

@@ -13,6 +13,7 @@ from typing import IO
 from msgspec import Struct
 
 from sentinel_tui.clipping import Clipped
+from sentinel_tui.repo.process_marks import record_marks
 
 READ_BYTES = 1 << 20
 REPORT_SECONDS = 0.03
@@ -73,6 +74,7 @@ async def run(
                 stderr=error_sink,
                 start_new_session=True,
             )
+        record_marks(process.pid, environment)
         code = None
         try:
             if await output.follow(exit_of(process), timeout, is_paused):

@@ -36,7 +36,7 @@ class CommandRunner:
         self._has_sandbox = False
         self._expects_commands = False
         self._has_tried = asyncio.Event()
-        self.reaper = Reaper()
+        self.reaper = Reaper(workspace.state)
         self.sandbox = build_sandbox(workspace, locations)
         self.why_no_sandbox = why_no_sandbox
         """Why commands run uncontained, or ''. It is final once `open` has returned."""

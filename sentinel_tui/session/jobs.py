@@ -60,7 +60,7 @@ class Jobs:
             return
         from sentinel_tui.sandbox.command_processes import CommandProcesses  # psutil would hold up the first frame.
 
-        processes = CommandProcesses(step.mark, self._commands.reaper.marker, is_contained=bool(step.sandboxed))
+        processes = CommandProcesses(step.mark, self._commands.reaper, is_contained=bool(step.sandboxed))
         first_output = _whole_lines(output.encode(errors="replace")[-MAX_LATE_OUTPUT:])
         self._candidates.append(Job(step, first_output, processes))
         if self._watcher is None or self._watcher.done():

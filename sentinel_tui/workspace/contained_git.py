@@ -96,7 +96,7 @@ class ContainedGit:
             guarded=partial(is_guarded, locations, Protection(locations)),
         )
         self._sandbox = build_sandbox(workspace, locations)
-        self._reaper = Reaper()
+        self._reaper = Reaper(workspace.state)
         self._redactor = Redactor(workspace.environment, workspace.root)
         self._cleanup = AsyncExitStack()
         self._environment = {name: value for name, value in workspace.environment.items() if name not in _REDIRECTING}

@@ -16,11 +16,11 @@ import pytest
 from msgspec.structs import replace
 
 from sentinel_tui.agents.catalog import AGENTS
-from sentinel_tui.agents.child import MARK
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Asked, Decided, Minted, Noticed, Said, Spawned, Started, TurnEnded
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.repo.environment import AGENT_MARK
 from sentinel_tui.session.host import SessionHost
 from sentinel_tui.session.planning import ON_NOTE
 from sentinel_tui.session.session import Session
@@ -259,6 +259,17 @@ async def test_a_command_runs_in_bash_whatever_the_users_shell(rig, shell):
     plant_shell_settings(rig, shell)
     async with session(rig, sandbox=False) as driver:
         await check_a_command_runs_in_plain_bash(rig, driver)
+        await leave_a_job_with_no_environment(rig, driver)
+    assert str(rig.repo) not in [each.info["cwd"] for each in psutil.process_iter(["cwd"]) if each.pid != os.getpid()]
+
+
+async def leave_a_job_with_no_environment(rig, driver):
+    """macOS hides the environment of its own programs, so there a job often looks like this one."""
+    driver.answers = ["once"]
+    write_files(rig.repo, {"job.sh": "env -i sleep 600 >/dev/null 2>&1 &\necho $! > pid\n"})
+    script(rig, rig.bash("sh job.sh"))
+    await driver.turn("start a job")
+    assert (rig.repo / "pid").exists()
 
 
 def plant_shell_settings(rig, shell):
@@ -390,7 +401,7 @@ async def check_a_crash_is_named_and_the_next_prompt_carries_on(rig, driver):
         driver.session.answer(driver.cards[0].id, "reject")
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
-            if MARK in process.environ():
+            if AGENT_MARK in process.environ():
                 process.kill()
     await driver.session.idle()
     script(rig, "Back again.")

@@ -33,7 +33,8 @@ class Project:
 
     def commit(self, files):
         self.write(files)
-        self.git("init", "-q")
+        if not (self.root / ".git").exists():
+            self.git("init", "-q")
         self.git("add", "-f", "--", *files)
         self.git("commit", "-qm", "Add files")
 

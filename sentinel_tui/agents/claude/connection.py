@@ -9,14 +9,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, PermissionResultAllow, PermissionResultDeny
 from claude_agent_sdk._internal.permissions import configure_can_use_tool
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 from claude_agent_sdk.types import PermissionResult, ToolPermissionContext
 
-from sentinel_tui.agents.child import EXIT_SECONDS, MARK, exit_cause, kill_marked
+from sentinel_tui.agents.child import EXIT_SECONDS, exit_cause, kill_marked, marked
 from sentinel_tui.agents.claude.launch import private_folder
 from sentinel_tui.agents.claude.totals import Totals
 from sentinel_tui.agents.controls import Image
@@ -76,12 +75,10 @@ class Connection:
             return PermissionResultAllow(updated_input=answer)
 
         self._folder = private_folder(setup.environment)
-        self._mark = uuid4().hex
         self._stderr: deque[str] = deque(maxlen=5)
         options = build_options(Path(self._folder.name))
-        options = replace(
-            options, env=options.env | {MARK: self._mark}, can_use_tool=can_use_tool, stderr=self._stderr.append
-        )
+        self._environment = marked(options.env)
+        options = replace(options, env=self._environment, can_use_tool=can_use_tool, stderr=self._stderr.append)
         self._client = ClaudeSDKClient(options, _Transport(options, on_frame))
 
     async def open(self) -> Frame:
@@ -172,7 +169,7 @@ class Connection:
             await self._client.stop_task(task_id)
 
     def kill(self) -> None:
-        kill_marked(self._mark)
+        kill_marked(self._environment)
 
     async def close(self, *, gently: bool) -> None:
         """Ends the process and all that it started. `gently` first lets it write out its conversation."""

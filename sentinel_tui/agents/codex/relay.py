@@ -29,7 +29,7 @@ _KILL_CODEX = '{ kill -s KILL "$PPID"; exit 2; }'
 _RUNNER = (
     """exec 3<>"/dev/tcp/127.0.0.1/$1" && printf %s "$2" >&3 && IFS= read -rd "" text <&3 || exit 126; """
     """exec 4> >(exec "$3" >&3 2>&3); "$3" <&3 & printer=$!; """
-    """BASH_ENV=$4 "$BASH" -c "$text" bash >&4 2>&4 3>&- 4>&-; """
+    """sentinel_leader=$$ BASH_ENV=$4 "$BASH" -c "$text" bash >&4 2>&4 3>&- 4>&-; """
     """code=$?; printf %s "$2" >&4; wait $printer; exit $code"""
 )
 # Runs an MCP server, whose messages go to Codex by way of Sentinel.
