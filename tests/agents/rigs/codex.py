@@ -20,6 +20,7 @@ projects."{repo}".trust_level = "trusted"
 tui.screen_reader_detection_done = true
 tui.show_tooltips = false
 """
+ASKS_FOR_TITLE = "Do not answer the request.\n\nUser prompt:"
 
 
 class CodexScreen(Screen):
@@ -57,6 +58,10 @@ class AgentRig(Rig):
         super().use_own_screen()
         config = self.home / self.settings[0]
         config.write_text(SEEN_BEFORE.format(model=self.model, repo=self.repo) + config.read_text())
+
+    def is_chore(self, request):
+        """Its own screen asks for a title in a request that offers a tool."""
+        return super().is_chore(request) or ASKS_FOR_TITLE in request.messages[-1].text
 
     def without_retries(self):
         with (self.home / self.settings[0]).open("a") as config:
