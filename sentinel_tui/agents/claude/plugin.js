@@ -13,6 +13,7 @@ const COUNTS = ["input", "output", "cache_read", "cache_creation", "cache_creati
 
 // No number is used twice, even after Claude Code has loaded the plugin again.
 let requestCount = Date.now()
+let hasBlanked = false
 
 // The arguments of a fetch that tells Sentinel something. Claude Code shows the address of one that fails.
 export function toSentinel(kind, data) {
@@ -113,7 +114,7 @@ export const register = (on) => {
   })
 
   // Without `next`, the user's own hooks do not run.
-  on("classic.*", ($, event, next) => (isPreflight ? {} : next(event)))
+  if (isPreflight) on("classic.*", () => ({}))
 
   on("session.append", async ($, row, next) => {
     // What the model wrote, or the person typed, is no tool's result.
@@ -121,7 +122,10 @@ export const register = (on) => {
     if (isPreflight || isTyped || row.door === "response" || row.door === "queue") return next(row)
     const texts = []
     rewritten(row, (text) => texts.push(text))
+    // Most rows hold no text. The first is still sent, to show Sentinel that blanking works.
+    if (hasBlanked && !texts.length) return next(row)
     const shown = await tell($, "blank", texts)
+    hasBlanked = true
     if (shown.every((text, place) => text === texts[place])) return next(row)
     return next(rewritten(row, () => shown.shift()))
   }).catch(($, row, next) => next(rewritten(row, () => WITHHELD)))
