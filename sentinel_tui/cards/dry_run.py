@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sentinel_tui.cards.gate import MAX_READ, file_text
+from sentinel_tui.repo.git import GitError, git_program
+from sentinel_tui.repo.system_programs import SYSTEM_PATH
 from sentinel_tui.shell.languages import sed_only_edits_its_stream
 
 TIMEOUT_SECONDS = 3
@@ -55,14 +57,18 @@ def after_patch(patch: str, strip: str, files: dict[str, str | None]) -> dict[st
     """The text of `files` after the patch. They are all that it may touch, by relative path."""
     if "120000" in patch:  # git's mode for a symbolic link
         raise CannotPreview
-    return _run(["git", "apply", strip, "-"], files, patch)
+    try:
+        git = git_program(os.environ.get("PATH", SYSTEM_PATH))
+    except GitError as error:
+        raise CannotPreview from error
+    return _run([git, "apply", strip, "-"], files, patch)
 
 
 def _run(command: list[str], files: dict[str, str | None], stdin: str) -> dict[str, str | None]:
     with TemporaryDirectory(prefix="sentinel-") as scratch:
         folder = Path(scratch, "copy")
         environment = {name: os.environ[name] for name in ("LANG", "LC_ALL", "LC_CTYPE") if name in os.environ}
-        environment |= {"PATH": os.defpath, "GIT_DIR": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        environment |= {"PATH": SYSTEM_PATH, "GIT_DIR": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         try:
             folder.mkdir()
             for name, text in files.items():

@@ -101,7 +101,7 @@ class Journal:
     def begin(self, session: str, root: Path, options: Options) -> None:
         """Adds a session, or stores the changed options of one that is there."""
         self._run(
-            "INSERT INTO sessions VALUES (?, ?, '', ?, ?, ?) ON CONFLICT DO UPDATE SET options = excluded.options",
+            "INSERT INTO sessions VALUES (?, ?, '', ?, ?, ?) ON CONFLICT (id) DO UPDATE SET options = excluded.options",
             (session, os.fsencode(root), self._encode(options), time(), time()),
         )
 

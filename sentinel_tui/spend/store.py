@@ -56,7 +56,7 @@ def _roll_up(row: str, sign: str) -> str:
     return (
         f"INSERT INTO days SELECT {row}.day, {row}.session, {row}.model, {values} WHERE {row}.certainty != 'held'"
         f" AND {row}.input + {row}.output + {row}.cache_read + {row}.cache_write + {row}.cache_write_1h > 0"
-        f" ON CONFLICT DO UPDATE SET {added};"
+        f" ON CONFLICT (day, session, model) DO UPDATE SET {added};"
     )
 
 
@@ -200,7 +200,7 @@ class SpendStore:
         changing = ("at", "principal", "model", "certainty", "picodollars", *_COUNTS)
         self.run(
             f"INSERT INTO requests VALUES ({', '.join('?' * (len(row) + len(_COUNTS)))})"
-            f" ON CONFLICT DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)},"
+            f" ON CONFLICT (session, id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)},"
             " equivalent = excluded.equivalent AND (equivalent OR certainty = 'held')",
             (*row, *astuple(entry.charge.usage)),
         )
@@ -234,8 +234,8 @@ class SpendStore:
     def add_work(self, session: str, *, turns: int = 0, seconds: float = 0) -> None:
         """Adds to today's turns and time, and notes that the session's requests were still in flight now."""
         self.run(
-            "INSERT INTO work VALUES (?, ?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET turns = turns + excluded.turns, seconds = seconds + excluded.seconds",
+            "INSERT INTO work VALUES (?, ?, ?, ?) ON CONFLICT (day, session)"
+            " DO UPDATE SET turns = turns + excluded.turns, seconds = seconds + excluded.seconds",
             (today(), session, turns, seconds),
         )
         self.run("UPDATE holds SET seen = ? WHERE session = ?", (time(), session))

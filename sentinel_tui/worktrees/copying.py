@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from sentinel_tui.errors import SessionError
+from sentinel_tui.repo.system_programs import system_program
 from sentinel_tui.worktrees.leftovers import digest_of
 from sentinel_tui.worktrees.plumbing import git_list
 from sentinel_tui.worktrees.repointing import repoint
@@ -61,8 +62,6 @@ def _clone(source: Path, target: Path) -> None:
     cheaply = "--reflink=auto"
     if sys.platform == "darwin":
         cheaply = "-c"
-    done = subprocess.run(
-        [shutil.which("cp", path=os.defpath) or "/bin/cp", "-a", cheaply, source.resolve(), target], capture_output=True
-    )
+    done = subprocess.run([system_program("cp"), "-a", cheaply, source.resolve(), target], capture_output=True)
     if done.returncode:
         raise SessionError(f"Cannot copy {source}: {done.stderr.decode(errors='replace').strip()}")

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.repo.git import GitError, git_folders, run_git
+from sentinel_tui.repo.system_programs import system_program
 
 SUBMODULE_MODE = "160000"
 _OPERATIONS = {
@@ -151,7 +152,7 @@ def _without_programs(settings: Mapping[str, str]) -> Iterator[str]:
         if re.fullmatch(r"filter\..*\.(clean|smudge|process|required)", name):
             value = ""
         elif re.fullmatch(r"merge\..*\.driver", name):
-            value = "/bin/cp %B %A"
+            value = f"{system_program('cp')} %B %A"
         else:
             continue
         if "=" in name:
