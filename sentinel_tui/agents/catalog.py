@@ -6,6 +6,7 @@ import shlex
 import shutil
 import tomllib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,8 +23,6 @@ from sentinel_tui.repo.environment import PROVIDER_KEYS
 
 _USAGE = {
     "reserved": "each request is reserved first",
-    "request": "spend is counted after each request",
-    "turn": "spend is counted after each turn",
     "none": "spend is not counted, and no budget can hold it",
 }
 
@@ -36,7 +35,7 @@ class Enforcement(Struct, frozen=True, forbid_unknown_fields=True):
     subagents: bool
     """Each sub-agent has its own store. False where spawning is refused, or cannot be seen."""
     sandbox: bool
-    usage: Literal["reserved", "request", "turn", "none"]
+    usage: Literal["reserved", "none"]
 
     def describe(self, sandbox_text: str = "") -> str:
         """`sandbox_text` says which sandbox holds on this machine, where that is known."""
@@ -48,6 +47,11 @@ class Enforcement(Struct, frozen=True, forbid_unknown_fields=True):
         if self.subagents:
             subagents = "sub-agents have their own stores"
         return f"every call is judged; {sandbox_text}; {subagents}; {_USAGE[self.usage]}"
+
+
+class _NpmPackage(Struct):
+    name: str
+    version: str
 
 
 class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
@@ -68,14 +72,24 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
     """That extra, where it is not named after the agent."""
     command: tuple[str, ...] = ()
     """The program that the user installs, with any arguments."""
-    how_to_install: str = ""
+    npm_package: str = ""
+    oldest_node: str = ""
     tested_version: str = ""
     needs_key: bool = False
     takes_base_url: bool = False
     server_setting: str = "its server in its own settings"
     login: tuple[str, ...] = ()
-    """Variables, and files under the home folder, of which one shows that the agent can reach a model."""
+    """Variables, and files under the home folder, of which one shows that the agent can reach a model.
+    `FILE:WORD` is a file that holds that word."""
     how_to_log_in: str = ""
+
+    @property
+    def how_to_install(self) -> str:
+        """The command that installs the tested version, or ''."""
+        if not self.npm_package:
+            return ""
+        node = f" (needs Node {self.oldest_node} or later)" if self.oldest_node else ""
+        return f"npm install -g {self.npm_package}@{self.tested_version}{node}"
 
     def program(self, environment: Mapping[str, str]) -> str | None:
         """The program's path. Relative folders on PATH are skipped, since the repository could supply those."""
@@ -117,20 +131,41 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
     def doubt(self, environment: Mapping[str, str]) -> str:
         """Advice where no login shows. It may still have one, in a keychain or its settings."""
         home = Path(environment.get("HOME", "/"))
-        is_seen = not self.login or any(environment.get(sign) or (home / sign).exists() for sign in self.login)
+        is_seen = not self.login or any(environment.get(sign) or _shows(home, sign) for sign in self.login)
         if is_seen:
             return ""
         return f"no key or login seen: {self.how_to_log_in}"
 
-    def outdated(self, version: str) -> str:
-        """A warning where the installed version is older than the tested one."""
-        installed, tested = (_numbers(each) for each in (version, self.tested_version))
-        if not installed or installed >= tested:
+    def installed_version(self, environment: Mapping[str, str]) -> str:
+        """Read from its npm package, so that nothing is run. '' where it was installed in another way."""
+        program = self.program(environment)
+        for folder in Path(program).resolve().parents if program else ():
+            with suppress(OSError, msgspec.DecodeError):
+                package = msgspec.json.decode((folder / "package.json").read_bytes(), type=_NpmPackage)
+                if package.name == self.npm_package:
+                    return package.version
+        return ""
+
+    def advice(self, environment: Mapping[str, str]) -> str:
+        """The first thing to see to before this agent is used, or ''."""
+        warning = self.version_warning(self.installed_version(environment))
+        return self.missing(environment) or self.doubt(environment) or warning
+
+    def is_outdated(self, version: str) -> bool:
+        return () < _numbers(version) < _numbers(self.tested_version)
+
+    def version_warning(self, version: str) -> str:
+        """'' for the tested version and its later patches."""
+        tested = self.tested_version
+        if self.is_outdated(version):
+            warning = f"{self.title} {version} is older than {tested}, the oldest that Sentinel supports."
+        elif tested and _numbers(version)[:2] > _numbers(tested)[:2]:
+            warning = f"{self.title} {version} is newer than {tested}, which Sentinel was tested with."
+        else:
             return ""
-        advice = ""
-        if self.how_to_install:
-            advice = f" To update: {self.how_to_install}"
-        return f"{self.title} {version} is older than {self.tested_version}, the oldest that Sentinel supports.{advice}"
+        if self.npm_package:
+            warning += f" For the tested version: {self.how_to_install}"
+        return warning
 
     def build(self, setup: Setup, host: Host) -> Agent:
         module, _, name = self.adapter.partition(":")
@@ -177,6 +212,14 @@ def agent_kind(name: str, known: Mapping[str, AgentKind] = AGENTS) -> AgentKind:
         f"There is no agent named {name!r}.",
         f"Choose one of: {', '.join(known)}; or give an ACP agent's whole command.",
     )
+
+
+def _shows(home: Path, sign: str) -> bool:
+    name, _, word = sign.partition(":")
+    try:
+        return word.encode() in (home / name).read_bytes() if word else (home / name).exists()
+    except OSError:
+        return False
 
 
 def _numbers(version: str) -> tuple[int, ...]:

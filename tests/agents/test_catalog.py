@@ -27,10 +27,21 @@ def test_the_manual_gives_each_agents_controls():
     assert rows == expected
 
 
-def test_only_an_older_version_is_warned_of():
+def test_an_untested_version_is_warned_of_but_a_later_patch_is_not():
     gemini = AGENTS["gemini"]
-    assert "older than" in gemini.outdated("0.9.0")
-    assert gemini.outdated(gemini.tested_version) == gemini.outdated("10.0.0") == ""
+    assert "older than" in gemini.version_warning("0.9.0")
+    assert "newer than" in gemini.version_warning("10.0.0")
+    assert gemini.version_warning("10.0.0").endswith(f"@google/gemini-cli@{gemini.tested_version}")
+    for version in (gemini.tested_version, gemini.tested_version + "1", "unknown"):
+        assert gemini.version_warning(version) == ""
+
+
+def test_a_login_in_the_keychain_shows_by_its_account_and_not_by_the_keychain(tmp_path):
+    (tmp_path / "Library/Keychains").mkdir(parents=True)
+    (tmp_path / ".claude.json").write_text("{}")
+    assert "no key or login seen" in AGENTS["claude"].doubt({"HOME": str(tmp_path)})
+    (tmp_path / ".claude.json").write_text('{"oauthAccount": {}}')
+    assert AGENTS["claude"].doubt({"HOME": str(tmp_path)}) == ""
 
 
 def test_a_mistyped_name_lists_the_agents():

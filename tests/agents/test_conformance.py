@@ -379,7 +379,7 @@ async def check_the_budget_stops_it(rig, driver):
     assert endings(driver) == ["budget"]
     requests = sum(not rig.is_chore(each.request) for each in rig.server.requests)
     # Three requests fit. Where replies cannot be capped, a fourth may pass the limit.
-    assert 3 <= requests <= {"reserved": 4, "request": 5}[rig.kind.enforces.usage]
+    assert 3 <= requests <= 4
     if rig.kind.name == "builtin":
         assert requests == 3
 

@@ -1,9 +1,15 @@
+import json
+import os
+from argparse import Namespace
 from pathlib import Path
 
+import pytest
+
 from sentinel_tui.cli import doctor
+from sentinel_tui.cli.doctor_machine import check_sqlite
 from sentinel_tui.sandbox.sandbox import Sandbox
 from tests.support.command import run_sentinel
-from tests.support.repo import write_files
+from tests.support.repo import make_repo, write_files
 
 
 def test_doctor_names_each_part_and_what_an_agent_needs(repo, environment):
@@ -28,7 +34,7 @@ def test_a_state_folder_that_cannot_be_made_is_a_fault(repo, environment):
 
 def test_doctor_says_which_sandbox_holds_each_agent(workspace, environment, monkeypatch, capsys):
     def agent_lines():
-        doctor.run(None)
+        doctor.run(Namespace(report=False))
         lines = capsys.readouterr().out.splitlines()
         return {line.split("--agent ")[1].split(":")[0]: line for line in lines if "--agent " in line}
 
@@ -53,3 +59,44 @@ def test_doctor_says_which_sandbox_holds_each_agent(workspace, environment, monk
     assert "; Claude Code's own sandbox;" in lines["claude"]
     assert "; Gemini CLI's own sandbox;" in lines["gemini"]
     assert "; no sandbox;" in lines["codex"]
+
+
+def test_an_untested_version_of_an_agent_is_noted_without_running_it(repo, environment, tmp_path):
+    package = tmp_path / "lib/node_modules/opencode-ai"
+    write_files(package, {"package.json": json.dumps({"name": "opencode-ai", "version": "9.1.0"}), "bin/opencode": ""})
+    (package / "bin/opencode").chmod(0o755)
+    variables = {"PATH": f"{package}/bin{os.pathsep}{environment['PATH']}", "OPENCODE_API_KEY": "dummy"}
+    assert "OpenCode 9.1.0 is newer than" in run_sentinel(repo, environment | variables, "doctor").stdout
+
+
+@pytest.mark.parametrize(
+    ("version", "level"),
+    [((3, 22, 0), "fault"), ((3, 34, 1), "note"), ((3, 44, 6), "ok"), ((3, 51, 2), "note"), ((3, 53, 0), "ok")],
+)
+def test_sqlites_version_is_checked(version, level):
+    assert check_sqlite(version).level == level
+
+
+def test_the_report_tells_nothing_of_the_person_or_the_project(environment, tmp_path):
+    repo = make_repo(tmp_path / "my hush project")
+    state = tmp_path / "hush state"
+    write_files(state, {"config.toml": '[agents.hush]\ncommand = ["hush"]\n', "ledger.toml": "hush = hush"})
+    write_files(repo, {".claude/settings.json": '{"permissions": {"deny": ["Hush(hush)"]}}'})
+    variables = environment | {"SENTINEL_HOME": str(state), "ANTHROPIC_API_KEY": "hush", "USER": "hush"}
+    assert run_sentinel(repo, variables, "doctor").stdout.count("hush") > 4
+
+    ran = run_sentinel(repo, variables, "doctor", "--report")
+    assert "hush" not in ran.stdout.lower() and tmp_path.name not in ran.stdout
+    rows = [line.split() for line in ran.stdout.splitlines()]
+    assert ["fault", "User", "ledger"] in rows and ran.returncode == 1
+    assert {"Sentinel", "Python", "System", "git", "Sandbox", "Codex"} <= {row[1] for row in rows}
+
+
+def test_the_report_keeps_the_cause_of_a_failure_but_not_its_path(workspace, monkeypatch, capsys):
+    async def no_sandbox(*_):
+        return "bubblewrap cannot start here (bwrap: Can't find source path /srv/a hush: hush: Permission denied)."
+
+    monkeypatch.setattr(doctor, "here", lambda: workspace)
+    monkeypatch.setattr(Sandbox, "open", no_sandbox)
+    doctor.run(Namespace(report=True))
+    assert "(bwrap: Can't find source path [left out]: Permission denied\n" in capsys.readouterr().out

@@ -41,7 +41,7 @@ class PluginAgent(AcpBase):
         return await super().start()
 
     async def opened(self, about: Message, session: Message) -> None:
-        warning = self.kind.outdated((about.get("agentInfo") or {}).get("version", ""))
+        warning = self.kind.version_warning((about.get("agentInfo") or {}).get("version", ""))
         if warning and self.principal == MAIN:
             self.host.notify(warning)
         try:
@@ -49,7 +49,7 @@ class PluginAgent(AcpBase):
         except TimeoutError as error:
             raise AgentError(
                 f"{self.title} did not load Sentinel's plugin, so it cannot be supervised.",
-                f"Install the tested version: {self.kind.how_to_install}@{self.kind.tested_version}",
+                f"Install the tested version: {self.kind.how_to_install}",
             ) from error
         self.channel.seal()
 

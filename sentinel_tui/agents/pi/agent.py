@@ -35,7 +35,7 @@ class PiAgent:
         self._main = Worker(setup, self._host, await asyncio.to_thread(workspace_text, setup))
         model = ["--model", setup.model] if setup.model else []
         version = await self._main.start(["--session-id", conversation, *model])
-        if warning := AGENTS["pi"].outdated(version):
+        if warning := AGENTS["pi"].version_warning(version):
             self._host.notify(warning)
         if setup.effort:
             await self.set_effort(setup.effort)

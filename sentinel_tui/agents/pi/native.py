@@ -76,7 +76,7 @@ class NativePi:
             )
         except (OSError, subprocess.SubprocessError):
             return "it does not give its version"
-        return f"it is older than {AGENTS['pi'].tested_version}" if AGENTS["pi"].outdated(version.strip()) else ""
+        return f"it is older than {AGENTS['pi'].tested_version}" if AGENTS["pi"].is_outdated(version.strip()) else ""
 
     async def start(self) -> str:
         setup, folder = self._setup, own_folder(self._setup.environment)
