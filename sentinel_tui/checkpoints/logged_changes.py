@@ -111,6 +111,8 @@ class LoggedChanges:
             made, unclear = self._result_of(writer, following, edit)
             versions += made
             contested |= unclear
+            if writer.claim.is_shared:
+                contested.add(writer.trace)
         versions = list(_without_repeats(_alone(edit.old, edit), versions))
         if versions and edit.covered and not (edit.private and is_by_product(path)):
             for name in contested:

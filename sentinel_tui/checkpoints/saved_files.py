@@ -131,7 +131,8 @@ class _Collector:
             after = self._disk.look(path)
         if role == "built" and not written.is_as_left:
             after = before
-        return Item(path, before, after, role, top, is_shared=written.had_other_writer or not written.is_as_left)
+        is_shared = written.had_other_writer or not written.is_as_left or written.claims[0].is_shared
+        return Item(path, before, after, role, top, is_shared=is_shared)
 
     def _with_runs(self, item: Item) -> Item:
         is_one_file = item.role == "data" or (item.role == "database" and self._is_without_logs(item))

@@ -73,7 +73,9 @@ def find_generated(root: Path, ignored: Mapping[str, Before]) -> dict[str, Gener
     # A dependency folder is saved where a command names it, and must then come back whole.
     saved_tops = {found[path].top for path, before in ignored.items() if before.saved and path in found}
     for path, (role, top) in list(found.items()):
-        if ignored[path].saved or (role == "dependencies" and top in saved_tops):
+        if role == "built" and ignored[path].saved:
+            found[path] = Generated("data", top)
+        elif ignored[path].saved or (role == "dependencies" and top in saved_tops):
             found[path] = Generated("data", "")
     for top, paths in doubtful.items():
         found.update(_in_ambiguous_folder(root, top, {path: ignored[path] for path in paths}))

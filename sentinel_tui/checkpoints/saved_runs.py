@@ -41,8 +41,8 @@ class RunFinder:
             found = claim.before.stamp
             if claim.is_partly_stored:
                 found = None
-            run = Run(claim.at, self._writes.since, before, after or next_state, found, is_shared=after is None)
-            runs.append(run)
+            is_shared = after is None or (claim.is_shared and item.role != "database")
+            runs.append(Run(claim.at, self._writes.since, before, after or next_state, found, is_shared))
         return tuple(runs)
 
     def _left_by(self, claim: Claim, path: str, location: str) -> State | None:

@@ -16,7 +16,18 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.durable import write_atomically
 from sentinel_tui.checkpoints.leases import StepLease
-from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Writing, Written, file_stamp, read_records
+from sentinel_tui.repo.write_log import (
+    LOG,
+    Before,
+    Ended,
+    FileStamp,
+    Record,
+    Shared,
+    Writing,
+    Written,
+    file_stamp,
+    read_records,
+)
 
 PROGRESS = "progress"
 
@@ -37,6 +48,8 @@ class Claim(Struct, frozen=True, array_like=True):
     """The stamp of that state, if it is known."""
     blob: bytes = b""
     """Git's id for the contents that it left, if that is known."""
+    is_shared: bool = False
+    """Another program wrote the file while the command had it open."""
 
     def is_stored_as(self, stamp: FileStamp | None) -> bool:
         return stamp is not None and stamp == self.stored
@@ -168,18 +181,23 @@ class Trace:
         progress = _Progress(self._offset, claims, self._has_ended)
         write_atomically(self.folder / PROGRESS, msgspec.msgpack.encode(progress), durable=False)
 
-    def _add(self, record: Writing | Written | Ended) -> None:
+    def _add(self, record: Record) -> None:
         if isinstance(record, Ended):
             self._has_ended = True
             return
         self._has_ended = self._lease.until is not None  # A step's next command may go on in the same log.
         path = os.fsdecode(record.path)
         claims = self.claims.get(path)
-        if isinstance(record, Written):
+        if isinstance(record, Shared):
+            if claims:
+                claims[-1] = replace(claims[-1], is_shared=True)
+        elif isinstance(record, Written):
             if claims and len(claims) == 1 and claims[0].is_stored_as(record.stamp):
                 del self.claims[path]
             elif claims:
-                claims[-1] = replace(claims[-1], is_open=False, left=record.stamp, blob=record.blob)
+                claims[-1] = replace(
+                    claims[-1], is_open=False, left=record.stamp, blob=record.blob, is_shared=record.is_shared
+                )
         elif record.before:
             self.claims.setdefault(path, []).append(Claim(record.at, record.before))
         elif claims:

@@ -30,6 +30,14 @@ _COMPILED = lazy(
     r"|whl|egg|tsbuildinfo|(js|css|ts)\.map)|\.(coverage(\..*)?|eslintcache|stylelintcache)"
     r"|test\.log|lcov\.info|(coverage|clover|junit)\.xml|coverage(-final\.json|\.out)|\.last-run\.json|.*-\d+(\.\w+)+\.tar\.gz"
 )
+_OF_BUILD_TOOLS = lazy(
+    r"(.*/)?((\.fingerprint|incremental|_?deps|\.deps|\.libs|\.cmake|Testing|meson-\w+|maven-\w+|surefire-reports"
+    r"|(test-)?classes|generated-(test-)?sources|(debug|release)/build|[^/]*(\.p|\.dSYM|_autogen))/.*"
+    r"|Makefile|[^/]*\.(cmake|ninja|pch)|\.ninja_\w+|compile_commands\.json|config\.log|libtool|stamp-h\d|\.cargo-[\w-]*lock)"
+)
+"""What Cargo, CMake, Ninja, Meson, Maven and autotools keep in a build's folder, as a path from that folder."""
+_EXECUTABLE_STARTS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+"""Linux's, and macOS's for one processor or several."""
 _BUNDLED = lazy(r".*\.([cm]?js|d\.[cm]?ts|css)|index\.html|__init__\.py|.*\.(class|dll)")
 _ASSET = lazy(
     r".*\.([cm]?js|[cm]?ts|css|html|pyi?|typed|map|json|xml|txt|md|svg|png|jpe?g|gif|webp|avif|ico|woff2?|[ot]tf|eot"
@@ -47,7 +55,7 @@ def folder_kind(folder: str, root: str) -> FolderKind:
         path = f"{path}/{name}"
         if _holds_any(path, DEPENDENCY_MARKERS) or (path == folder and name in _DEPENDENCY_NAMES):
             return "dependencies"
-        if name in TOOL_FOLDERS - DEPENDENCIES or _BUILT_FOLDER.fullmatch(name) or _holds_any(path, BUILD_MARKERS):
+        if _is_built_name(name) or _holds_any(path, BUILD_MARKERS):
             return "built"
         if name == "cache" and kind == "ambiguous":
             return "built"
@@ -70,7 +78,7 @@ def kind_by_name(folder: str, *, is_highest: bool) -> FolderKind:
     name = os.path.basename(folder)
     if name in PACKAGE_FOLDERS or (is_highest and name in _DEPENDENCY_NAMES) or _holds_any(folder, DEPENDENCY_MARKERS):
         return "dependencies"
-    if name in TOOL_FOLDERS - DEPENDENCIES or _BUILT_FOLDER.fullmatch(name):
+    if _is_built_name(name):
         return "built"
     return "data"
 
@@ -90,7 +98,30 @@ def is_compiled(path: str) -> bool:
     """Whether this file is a compiler's or a tool's product, wherever it lies."""
     if _COMPILED.fullmatch(os.path.basename(path)):
         return not path.endswith(".obj") or _starts_with(path, (b"\x64\x86", b"\x4c\x01"))  # or else a 3D model
-    return os.access(path, os.X_OK) and _starts_with(path, (b"\x7fELF",))
+    return os.access(path, os.X_OK) and _starts_with(path, _EXECUTABLE_STARTS)
+
+
+def is_builds_own(path: str, top: str) -> bool:
+    """For a file in the folder `top`, which holds a build's marker. People keep notes and results in those too."""
+    inside = path[len(top) + 1 :]
+    *folders, name = inside.split("/")
+    if any(each in DEPENDENCIES or _is_built_name(each) for each in folders):
+        return True
+    return (
+        name in BUILD_MARKERS or name in _EMPTY_MARKERS or bool(_OF_BUILD_TOOLS.fullmatch(inside)) or is_compiled(path)
+    )
+
+
+def is_kept_in_build(path: str, root: str) -> bool:
+    """Whether it lies in a folder that only a marker makes a build's, and is not known as that build's own."""
+    folder = root
+    for name in path[len(root) + 1 :].split("/")[:-1]:
+        folder = f"{folder}/{name}"
+        if _is_built_name(name):
+            return False
+        if _holds_any(folder, BUILD_MARKERS):
+            return not is_builds_own(path, folder)
+    return False
 
 
 def is_object_file(path: str) -> bool:
@@ -113,6 +144,10 @@ def not_built(files: Sequence[str]) -> list[str]:
         for path, name in zip(files, names, strict=True)
         if not (name in _EMPTY_MARKERS or (is_bundle and _ASSET.fullmatch(name)) or is_compiled(path))
     ]
+
+
+def _is_built_name(name: str) -> bool:
+    return (name in TOOL_FOLDERS and name not in DEPENDENCIES) or bool(_BUILT_FOLDER.fullmatch(name))
 
 
 def _holds_any(folder: str, names: Sequence[str]) -> bool:

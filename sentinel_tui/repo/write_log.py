@@ -58,13 +58,21 @@ class Written(Struct, frozen=True, array_like=True, tag=1):
     """For a file of git's state, the name of a hard link to it in the log's folder. Another may soon replace it."""
     blob: bytes = b""
     """Git's id for the contents that it left, where the tracer worked that out."""
+    is_shared: bool = False
+    """Another program also had the file open for writing, so the changes of the two cannot be told apart."""
 
 
 class Ended(Struct, frozen=True, array_like=True, tag=2):
     """The command and all its children have gone."""
 
 
-Record = Writing | Written | Ended
+class Shared(Struct, frozen=True, array_like=True, tag=3):
+    """Another program seems to write a file that the command has open. Its next `Written` record settles that."""
+
+    path: bytes
+
+
+Record = Writing | Written | Ended | Shared
 
 
 def file_stamp(status: os.stat_result) -> FileStamp:

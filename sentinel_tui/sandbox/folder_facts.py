@@ -29,7 +29,7 @@ class Folder(Struct, frozen=True):
     kind: FolderKind | Literal["source"] = "source"
     """'source' is a folder that git does not ignore."""
     top: str = ""
-    """The dependency folder that it is, or lies in."""
+    """The dependency folder or marked build folder that it is, or lies in."""
     marked_at: int = 0
     """When a tool marked it as its own, in nanoseconds. 0 where its name says so."""
     git_folder: str = ""
@@ -119,7 +119,7 @@ def _ignored_folder(path: str, above: Folder, ignores: IgnoreStack) -> Folder:
         return Folder(ignores, "data")
     marked_at = _marked_at(path, BUILD_MARKERS)
     if marked_at:
-        return Folder(ignores, "built", marked_at=marked_at)
+        return Folder(ignores, "built", top=path, marked_at=marked_at)
     return Folder(ignores, "ambiguous")
 
 

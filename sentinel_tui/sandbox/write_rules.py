@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sentinel_tui.repo.build_output import is_compiled
+from sentinel_tui.repo.build_output import is_builds_own, is_compiled
 from sentinel_tui.repo.classify import is_secret, is_secret_name, is_temp_name, why_protected_name
 from sentinel_tui.repo.gates import MIGRATION, gates_with
 from sentinel_tui.repo.git_index import GitIndex, index_of
@@ -339,12 +339,14 @@ def _is_protected_in_subfolder(relative: str) -> bool:
 
 
 def _rule_on_output(path: str, folder: Folder) -> WriteRuling:
-    """A tool's marker says nothing of the files that were in the folder before it."""
+    """A tool's marker says nothing of the files that were in the folder before it, or that somebody else put there."""
     try:
         is_older = folder.marked_at > os.lstat(path).st_mtime_ns
     except OSError:
         return RECORD
-    return SAVE if is_older else RECORD
+    if is_older or (folder.kind == "built" and folder.marked_at and not is_builds_own(path, folder.top)):
+        return SAVE
+    return RECORD
 
 
 def _is_unreadable_marker(path: str) -> bool:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from sentinel_tui.clipping import name_some
 from sentinel_tui.errors import SessionError
-from sentinel_tui.repo.build_output import folder_kind, is_compiled, not_built
+from sentinel_tui.repo.build_output import folder_kind, is_compiled, is_kept_in_build, not_built
 from sentinel_tui.repo.classify import TOOL_FOLDERS
 from sentinel_tui.worktrees.plumbing import git, git_list, submodules
 from sentinel_tui.worktrees.records import Worktree
@@ -115,7 +115,7 @@ def _ignored_data(tree: Worktree) -> tuple[str, ...]:
         kind = folder_kind(os.path.dirname(file), str(tree.root))
         if kind == "ambiguous":
             by_top_folder.setdefault(path.partition("/")[0], []).append(file)
-        elif kind != "built" and not is_compiled(file):
+        elif (kind != "built" and not is_compiled(file)) or is_kept_in_build(file, str(tree.root)):
             changed.append(path)
     for files in by_top_folder.values():
         changed += [os.path.relpath(file, tree.root) for file in not_built(files)]

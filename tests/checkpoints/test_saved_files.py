@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, closing, contextmanager
 
 import pytest
@@ -20,6 +21,7 @@ from sentinel_tui.repo.write_log import TRACES
 from sentinel_tui.sandbox.profile import SandboxProfile
 from tests.checkpoints.test_read_only_folders import undo_the_latest
 from tests.support.tracing import traced_box
+from tests.support.waiting import wait_until
 
 IGNORED = "data/\nout/\ntarget/\ndist/\nnode_modules/\n__pycache__/\n*.sqlite3*\n"
 SQL = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1], isolation_level=None); c.executescript(sys.argv[2])"
@@ -237,14 +239,67 @@ def test_an_undo_that_is_killed_is_rolled_back(project, run, monkeypatch, writes
 def test_build_output_is_removed_and_never_conflicts(project, run):
     project.write({"target/CACHEDIR.TAG": ""})
     os.utime(project.root / "target/CACHEDIR.TAG", (0, 0))
-    project.write({"target/old": "1", "target/untouched": "1"})
-    step = run("echo two > main.py; mkdir target/debug; echo 2 | tee target/old target/debug/app target/again")
+    project.write({"target/old.o": "1", "target/untouched": "1"})
+    step = run("echo two > main.py; mkdir target/debug; echo 2 | tee target/old.o target/debug/app target/again")
     assert [(each.path, each.generated) for each in step.changes] == [("main.py", False), ("target", True)]
     project.write({"target/again": "the person's build"})
     plan = project.plan(step)
     assert "Run the build" in plan.lasting[0]
     project.history.apply(plan)
     assert sorted(os.listdir(project.root / "target")) == ["CACHEDIR.TAG", "again", "untouched"]
+
+
+@pytest.mark.parametrize(
+    "script", ["rm -r target", "rm -r target/*/", "echo more | tee -a target/*.txt target/*/*.json"]
+)
+def test_what_no_build_made_comes_back_to_a_builds_folder(project, run, script):
+    project.write({"target/CACHEDIR.TAG": ""})
+    own = {"target/notes.txt": "mine", "target/criterion/estimates.json": "[1]"}
+    project.write(own | {"target/debug/deps/app-1f": "built"})
+    later = time.time() + 60
+    for path in (*own, "target/debug/deps/app-1f"):
+        os.utime(project.root / path, (later, later))
+    project.undo(run(script))
+    assert {path: project.read(path) for path in own} == own
+    assert (project.root / "target/debug/deps/app-1f").exists() == script.startswith("echo")
+
+
+def test_a_later_build_is_no_conflict(project, run):
+    project.write({"target/CACHEDIR.TAG": "", "target/report.txt": "1"})
+    step = run("echo 2 > target/report.txt; echo two > main.py")
+    project.write({"target/report.txt": "3"})
+    project.undo(step)
+    assert (project.read("main.py"), project.read("target/report.txt")) == ("one\n", "3")
+
+
+@pytest.mark.parametrize("path", ["main.py", "data/a.csv"])
+@pytest.mark.parametrize("is_edited", [True, False])
+def test_an_edit_to_a_file_that_the_command_holds_open_is_a_conflict(project, run, path, is_edited):
+    project.write({"data/a.csv": "one\n", "data/turns": ""})
+    turns = project.root / "data/turns"
+
+    def edit():
+        wait_until(turns.read_text)
+        if is_edited:
+            with (project.root / path).open("a") as file:
+                file.write("mine\n")
+        turns.unlink()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(edit)
+        wait = "echo > data/turns; while [ -e data/turns ]; do sleep 0.01; done"
+        step = run(f"exec 3>>{path}; echo two >&3; echo three >>{path}; {wait}; echo four >&3")
+    assert (path in conflicts(project, step)) == is_edited
+
+
+def test_so_is_one_while_a_job_still_holds_it(project, run):
+    run("exec 3>>main.py; sleep 300 >/dev/null 2>&1 &")
+    with (project.root / "main.py").open("a") as file:
+        file.write("mine\n")
+    run("true")
+    project.step()
+    [edited] = [each for each in project.history.log()[1:] if each.changes]
+    assert list(conflicts(project, edited)) == ["main.py"]
 
 
 def test_a_cache_alone_makes_no_checkpoint(project, run):

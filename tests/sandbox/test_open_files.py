@@ -13,14 +13,15 @@ def test_a_writer_that_outlasts_the_report_of_its_close_is_seen_to_go(tmp_path):
 
     path, files, closed = str(tmp_path / "file"), OpenFiles(), []
 
-    def on_closed(path):
-        closed.append(path)
-        files.forget(number, path, on_closed)
+    class Waiter:
+        def on_closed(self, path):
+            closed.append(path)
+            files.forget(number, path, self)
 
     # The outer close is never read, so it stands for the moment when the kernel stops counting the writer.
     with open(path, "w"):
         with open(path, "w"):
-            number = files.watch(path, path, on_closed)
+            number = files.watch(path, path, Waiter(), is_just_opened=False)
         files.read()
         files.look_again()
         assert not closed

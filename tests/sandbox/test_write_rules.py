@@ -9,7 +9,7 @@ from sentinel_tui.sandbox.write_rules import WriteJudge, WriteRules
 from tests.support.repo import git, make_repo, write_files
 
 FILES = (
-    ".env .mcp.json data/a.csv out/results.csv out/a.o target/CACHEDIR.TAG target/debug/app .next/page "
+    ".env .mcp.json data/a.csv out/results.csv out/a.o target/CACHEDIR.TAG target/debug/deps/app .next/page "
     "node_modules/a/index.js node_modules/a/.npmrc db/migrations/1.sql vendor/kept.go dist/kept.js tools/hook.sh"
 )
 
@@ -18,7 +18,7 @@ FILES = (
 def project(repo):
     write_files(repo, dict.fromkeys(FILES.split(), "x"))
     write_files(repo, {".gitignore": "data/\nout/\ntarget/\n.next/\nnode_modules/\ndist/\n*.db\n.env\n"})
-    write_files(repo, {"target/debug/app": "newer than the marker"})
+    write_files(repo, {"target/debug/deps/app": "newer than the marker"})
     git(repo, "add", "-f", "dist/kept.js")
     make_repo(repo / "inner")
     return repo
@@ -60,7 +60,7 @@ def running_git(project):
     [
         ("pass", "../elsewhere"),
         ("save", "README.md new.py data/a.csv out/results.csv a.db vendor/kept.go db/migrations/2.sql key.pem"),
-        ("record", "out/a.o target/debug/app .next/page src/__pycache__/a.pyc node_modules/.cache/x .venv/bin/x"),
+        ("record", "out/a.o target/debug/deps/app .next/page src/__pycache__/a.pyc node_modules/.cache/x .venv/bin/x"),
         ("record", "node_modules/a/node_modules/ node_modules/a/node_modules/.cache/x"),
         ("refuse", "node_modules/a/node_modules/b.js"),
         ("refuse", "node_modules/a/index.js node_modules/b/ .env .mcp.json src/.envrc .vscode/ .vscode tools/hook.sh"),

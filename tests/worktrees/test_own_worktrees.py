@@ -122,6 +122,8 @@ def test_results_in_a_folder_named_like_build_output_are_kept(workspace, repo):
     write_files(tree.root, {"package.json": "{}", "out/results.csv": "1", "dist/index.js": "", "dist/a/b.json": ""})
     write_files(tree.root, {"main.o": ""})
     assert leftovers_of(tree).ignored == ("out/results.csv",)
+    write_files(tree.root, dict.fromkeys(("out/CMakeCache.txt", "out/Makefile", "out/CMakeFiles/a.make"), ""))
+    assert leftovers_of(tree).ignored == ("out/results.csv",)
 
 
 async def test_two_servers_on_one_port_each_serve_their_own_worktree(workspace, repo):

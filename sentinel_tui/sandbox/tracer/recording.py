@@ -8,7 +8,18 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sentinel_tui.repo.paths import within
-from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Record, Writing, Written, encode, file_stamp
+from sentinel_tui.repo.write_log import (
+    LOG,
+    Before,
+    Ended,
+    FileStamp,
+    Record,
+    Shared,
+    Writing,
+    Written,
+    encode,
+    file_stamp,
+)
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.gitdirs import holds_git_state, is_in_git_folder
 from sentinel_tui.sandbox.processes import Start
@@ -205,7 +216,15 @@ class Recording:
     def keep_open(self, changes: Sequence[Change], descriptor: int) -> None:
         """The call has opened these for writing."""
         for change in changes:
-            self._watch(kernel.by_descriptor(descriptor), change.path, os.fstat(descriptor))
+            self._watch(kernel.by_descriptor(descriptor), change.path, os.fstat(descriptor), is_just_opened=True)
+
+    def on_closed(self, path: str) -> None:
+        with suppress(OSError):
+            self._append([self._closed(path)])
+
+    def on_shared(self, path: str) -> None:
+        with suppress(OSError):
+            self._append([Shared(os.fsencode(path))])
 
     def end(self, *, has_processes: bool) -> None:
         """What a surviving process has open stays the command's."""
@@ -341,15 +360,12 @@ class Recording:
             return Before("file", stamp, self.saver.link_or_copy(path, status))
         return Before("file", stamp, self.saver.copy(path, status))
 
-    def _watch(self, reach: str, path: str, status: os.stat_result) -> None:
+    def _watch(self, reach: str, path: str, status: os.stat_result, *, is_just_opened: bool = False) -> None:
         earlier = self._open.get(path)
-        held = self._open[path] = _Held(self._shared.open.watch(reach, path, self._on_closed), status)
+        watch = self._shared.open.watch(reach, path, self, is_just_opened=is_just_opened)
+        held = self._open[path] = _Held(watch, status)
         if earlier and earlier.watch != held.watch:
-            self._shared.open.forget(earlier.watch, path, self._on_closed)
-
-    def _on_closed(self, path: str) -> None:
-        with suppress(OSError):
-            self._append([self._closed(path)])
+            self._shared.open.forget(earlier.watch, path, self)
 
     def _closed(self, path: str) -> Written:
         """What someone has put in the file's place is not the command's."""
@@ -359,14 +375,18 @@ class Recording:
         return self._written(path, status)
 
     def _written(self, path: str, status: os.stat_result | None) -> Written:
-        if path in self._open:
-            self._shared.open.forget(self._open.pop(path).watch, path, self._on_closed)
+        is_shared = False
+        if held := self._open.pop(path, None):
+            is_shared = self._shared.open.was_closed_by_another(held.watch)
+            self._shared.open.forget(held.watch, path, self)
         stamp = self._left[path] = status and file_stamp(status)
         if path in self._results:
             self.saver.drop_result(self._results.pop(path))
         if status and stat.S_ISREG(status.st_mode) and holds_git_state(path, self._rules.git_folders):
             self._results[path] = self.saver.link_result(path, status)
-        return Written(os.fsencode(path), stamp, self._results.get(path, ""), self._contents.of(path, status))
+        return Written(
+            os.fsencode(path), stamp, self._results.get(path, ""), self._contents.of(path, status), is_shared
+        )
 
     def _append(self, records: Sequence[Record]) -> None:
         if not records:
