@@ -230,8 +230,10 @@ class OpenSandbox:
         hidden_in_history = self._history.hide(mounts, profile, self._repositories)
         covers = self._cover_env_files(mark, profile, mounts)
         self.session_tmp.is_stale |= profile.network
-        if profile.is_strict and self.has_overlays and not seal:
-            mounts.overlays = self.session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
+        if profile.is_strict and not seal:
+            mounts.overlays = self.session_tmp.overlays(
+                planner.caches(), is_idle=self._is_idle(), can_overlay=self.has_overlays
+            )
         options = namespaces.entrance(mounts, str(cwd), network=profile.network)
         options.append(mark_option(mark))
         self.lineage.begin(mark, profile.programs, lambda path: mounts.access(path) == "read")

@@ -31,14 +31,15 @@ class SessionTmp:
                     os.close(locked(other))
                     remove_tree(other)
 
-    def overlays(self, caches: Iterable[str], *, is_idle: bool) -> dict[str, list[str]]:
+    def overlays(self, caches: Iterable[str], *, is_idle: bool, can_overlay: bool) -> dict[str, list[str]]:
         """For each cache, the mount that shows it and keeps its changes apart.
 
         Only one mount at a time may use a layer. So unless the sandbox `is_idle`, the changes end with the command.
+        Where bubblewrap cannot overlay, each cache starts empty.
         """
-        if not is_idle:
+        if can_overlay and not is_idle:
             return {cache: ["--overlay-src", cache, "--tmp-overlay", cache] for cache in caches}
-        if self.is_stale:
+        if self.is_stale and is_idle:
             self.is_stale = False
             remove_tree(self._layers)
         mounts = {}
@@ -46,7 +47,10 @@ class SessionTmp:
             upper, work = (self._layers / kind / cache.lstrip("/") for kind in ("upper", "work"))
             for folder in (upper, work):
                 folder.mkdir(parents=True, exist_ok=True)
-            mounts[cache] = ["--overlay-src", cache, "--overlay", str(upper), str(work), cache]
+            if can_overlay:
+                mounts[cache] = ["--overlay-src", cache, "--overlay", str(upper), str(work), cache]
+            else:
+                mounts[cache] = ["--bind", str(upper), cache]
         return mounts
 
     def close(self) -> None:

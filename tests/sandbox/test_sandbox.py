@@ -558,6 +558,15 @@ async def test_unapproved_code_cannot_poison_a_tool_cache(sandbox, home, workspa
     assert not list(workspace.state.glob("sandbox/*"))
 
 
+async def test_without_overlays_unapproved_code_has_caches_of_its_own(sandbox, home):
+    write_files(home, {".cache/a": "real"})
+    async with sandbox() as box:
+        box.sandbox._opened.has_overlays = False
+        await box.works("echo bad > ~/.cache/a", SandboxProfile(is_strict=True))
+        assert await box.works("cat ~/.cache/a", SandboxProfile(is_strict=True)) == "bad\n"
+    assert (home / ".cache/a").read_text() == "real"
+
+
 async def test_a_tree_inside_a_cache_keeps_its_changes(sandbox, home):
     async with sandbox(root := make_repo(home / ".cache/project")) as box:
         await box.works("touch new", SandboxProfile(is_strict=True))
