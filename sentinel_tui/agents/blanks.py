@@ -10,6 +10,9 @@ from sentinel_tui.agents.protocol import Host
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.repo.blank import BLANK
 
+MAX_HELD = 1 << 20
+"""Bytes held back while a line or a private key has not ended."""
+_KEY_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z ]*PRIVATE KEY")
 _WORD = r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"<>|&;()]+)"""
 _MAX_PART = 200
 _ENDS_AT_CUT = (
@@ -38,6 +41,18 @@ def with_texts(value: object, change: Callable[[str], str]) -> object:
         case dict():
             return {name: with_texts(inner, change) for name, inner in value.items()}
     return value
+
+
+def ready_length(held: bytes, end_length: int = 0) -> int:
+    """How much of unfinished output can go without cutting a secret, or an end mark, in two."""
+    ready = max(held.rfind(b"\n"), held.rfind(b"\r")) + 1
+    edges = list(_KEY_EDGE.finditer(held, 0, ready))
+    if edges and edges[-1][1] == b"BEGIN":
+        ready = held.rfind(b"\n", 0, edges[-1].start()) + 1
+    if len(held) - ready > MAX_HELD:
+        limit = len(held) - end_length
+        return max(held.rfind(gap, 0, limit) for gap in (b" ", b",", b"\n")) + 1 or limit
+    return ready
 
 
 def blanked_after_cuts(host: Host, text: str) -> str:

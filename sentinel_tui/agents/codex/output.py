@@ -2,14 +2,9 @@
 
 import asyncio
 import json
-import re
 from collections.abc import Callable
 
-from sentinel_tui.agents.blanks import with_texts
-
-MAX_HELD = 1 << 20
-"""Bytes held back while a line or a private key has not ended."""
-_KEY_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z ]*PRIVATE KEY")
+from sentinel_tui.agents.blanks import MAX_HELD, ready_length, with_texts
 
 
 async def filter_output(
@@ -28,7 +23,7 @@ async def filter_output(
         if is_over:
             ready = len(held)
         else:
-            ready = _ready_length(held, len(end))
+            ready = ready_length(held, len(end))
         if ready:
             text = redact(held[:ready].decode(errors="replace"))
             on_output(text)
@@ -51,15 +46,3 @@ async def filter_messages(
             continue
         writer.write(json.dumps(with_texts(message, redact)).encode() + b"\n")
         await writer.drain()
-
-
-def _ready_length(held: bytes, end_length: int) -> int:
-    """How much can go without cutting a secret, or the end mark, in two."""
-    ready = max(held.rfind(b"\n"), held.rfind(b"\r")) + 1
-    edges = list(_KEY_EDGE.finditer(held, 0, ready))
-    if edges and edges[-1][1] == b"BEGIN":
-        ready = held.rfind(b"\n", 0, edges[-1].start()) + 1
-    if len(held) - ready > MAX_HELD:
-        limit = len(held) - end_length
-        return max(held.rfind(gap, 0, limit) for gap in (b" ", b",", b"\n")) + 1 or limit
-    return ready

@@ -1,9 +1,11 @@
 """The main agent in Pi's own screen. Its other end is screen.ts."""
 
 import asyncio
+from base64 import b64decode
 from contextlib import suppress
 
 from sentinel_tui.agents import turn_errors
+from sentinel_tui.agents.blanks import ready_length
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.native import NativeHost
 from sentinel_tui.agents.pi.link import TITLE, Link, OnEvent, OnFault, OnQuestion, saved_conversation
@@ -103,6 +105,10 @@ class ScreenWorker(Worker):
                 if release.refusal:
                     self.link.tell("notice", text=release.refusal)
                 return {"isReleased": not release.refusal}
+            case "output":
+                held = b64decode(details["base64"])
+                length = len(held) if details["isLast"] else ready_length(held)
+                return {"text": self._host.redact(held[:length].decode(errors="replace")), "length": length}
             case "request" if not self._turns.has_turn:
                 # /compact and /tree ask for a summary between turns.
                 with suppress(BudgetReached):

@@ -87,14 +87,35 @@ function holdPrompts(pi: ExtensionAPI, keyboard: Keyboard) {
   });
 }
 
+// The model reads the output of the person's `!command`, so it goes by way of Sentinel.
+function blanking(exec) {
+  return async (command, cwd, { onData, ...options }) => {
+    let held = Buffer.alloc(0);
+    let passing = Promise.resolve();
+    const pass = (isLast: boolean) =>
+      (passing = passing.then(async () => {
+        if (!held.length) return;
+        const { text, length } = await shared.send("output", { details: { base64: held.toString("base64"), isLast } });
+        held = held.subarray(length);
+        onData(Buffer.from(text));
+      }));
+    const take = (data: Buffer) => {
+      held = Buffer.concat([held, data]);
+      pass(false).catch(() => {});
+    };
+    return exec(command, cwd, { ...options, onData: take }).finally(() => pass(true));
+  };
+}
+
 // Pi itself runs in another folder: see `own_folder` in link.py.
 function workIn(pi: ExtensionAPI, cwd: string) {
   pi.on("session_start", (_event, ctx) => {
     ctx.ui.addAutocompleteProvider((paths) => Object.assign(paths, { basePath: cwd }));
   });
-  pi.on("user_bash", () => {
+  pi.on("user_bash", ({ excludeFromContext }) => {
     const { exec } = createLocalBashOperations({ shellPath: pi.getSettings().shellPath });
-    return { operations: { exec: (command, _cwd, options) => exec(command, cwd, options) } };
+    const run = excludeFromContext ? exec : blanking(exec);
+    return { operations: { exec: (command, _cwd, options) => run(command, cwd, options) } };
   });
 }
 

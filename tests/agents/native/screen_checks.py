@@ -58,6 +58,11 @@ async def check_secrets_are_blanked(rig, driver):
     await shared.check_a_secret_that_nobody_granted_does_not_reach_the_model(rig, driver)
     await shared.check_a_blank_is_not_written_over_the_secret(rig, driver)
     await shared.check_a_secret_that_is_cut_in_two_does_not_reach_the_model(rig, driver)
+    await asyncio.to_thread(driver.session.screen.run_own_command, "sed s/before/typed/ copy.txt")
+    await driver.session.until(lambda: re.search("typed .* after", driver.session.screen.text))
+    script(rig)
+    await driver.turn("look")
+    assert "typed [secret] after" in heard(rig) and "s/before/typed/" in heard(rig)
     assert not shared.leaks(rig)
 
 

@@ -1,6 +1,7 @@
 """Codex as a NativeAgent: starting its screen, answering the screen's requests, and following the turns they start."""
 
 import asyncio
+import shlex
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import ClassVar
@@ -10,6 +11,7 @@ from msgspec import Struct
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex import settings
 from sentinel_tui.agents.codex.inputs import note_input, text_input
+from sentinel_tui.agents.codex.labels import label
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, TITLE, Refused
 from sentinel_tui.agents.codex.native import arguments, prompts, requests
 from sentinel_tui.agents.codex.native.display import Display, as_written, new_turn, without_our_hooks
@@ -145,6 +147,8 @@ class NativeCodex(CodexServer):
             case "turn/interrupt":
                 await self._stop(params)
                 result = {}
+            case "thread/shellCommand":
+                result = await self._link.request(method, **params | {"command": self._blanking(params["command"])})
             case _ if requests.is_passed(method):
                 return dict(as_written(await self._link.pass_on(method, request.get("params"))))
             case _:
@@ -164,6 +168,12 @@ class NativeCodex(CodexServer):
         asyncio.get_running_loop().call_soon(self._display.follow, thread.id)
         self._has_thread.set()
         return opened
+
+    def _blanking(self, command: str) -> str:
+        """Text that runs the person's `!command`, whose output the model reads. It starts with what they typed."""
+        in_their_shell = shlex.join(["exec", self._setup.environment.get("SHELL", "/bin/sh"), "-c", command])
+        _, runner = self._hooks.relay.hold(in_their_shell, lambda _: None)
+        return f": {shlex.quote(command)}; {runner} {label(command)}"
 
     def _use(self, thread: Thread) -> None:
         self._main = thread

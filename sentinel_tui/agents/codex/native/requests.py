@@ -12,8 +12,8 @@ _PASSED = (
     *("thread/archive", "thread/unarchive", "thread/delete", "thread/unsubscribe", "thread/backgroundTerminals/*"),
     *("thread/goal/get", "thread/section/move", "threadSection/*", "plugin/installed", "memory/status"),
     *("mcpServer/oauth/login", "config/value/write", "config/batchWrite", "skills/config/write"),
-    # The person's own doing: `!command`, and what the screen runs or reads for itself, as for /diff.
-    *("thread/shellCommand", "command/exec*", "fs/*"),
+    # The person's own doing: what the screen runs or reads for itself, as for /diff.
+    *("command/exec*", "fs/*"),
 )
 _MODEL_CHOICES = ("model", "effort", "summary", "personality", "serviceTier", "collaborationMode")
 _MESSAGE = ("input", "clientUserMessageId", "additionalContext")
