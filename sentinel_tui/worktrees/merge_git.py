@@ -32,9 +32,13 @@ class FileChange(Struct, frozen=True):
     path: str
     status: str
     """Git's letter: A, M, D or T."""
-    is_submodule: bool
+    mode: str
     content: str
     """The id of its new content."""
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == SUBMODULE_MODE
 
 
 class TreeGit:
@@ -97,7 +101,7 @@ class TreeGit:
         changes = []
         for header, path in zip(fields[::2], fields[1::2], strict=True):
             _, mode, _, content, status = header.split()
-            changes.append(FileChange(path, status, mode == SUBMODULE_MODE, content))
+            changes.append(FileChange(path, status, mode, content))
         return changes
 
     def line_counts(self, old: str, new: str) -> dict[str, tuple[int, int]]:
@@ -115,6 +119,14 @@ class TreeGit:
         """The tree of the index, with these paths as they are on disk."""
         with self._copy_of_index():
             self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing(paths))
+            return self.run("write-tree")
+
+    def tree_after(self, start: str, changes: list[FileChange]) -> str:
+        """The tree of `start`, with each changed file replaced whole."""
+        rows = [f"{change.mode} {change.content}\t{change.path}" for change in changes]
+        with self._copy_of_index():
+            self.run("read-tree", start)
+            self.run("update-index", "-z", "--index-info", stdin=listing(rows))
             return self.run("write-tree")
 
     def trial_commit(self, tree: str, parent: str) -> str:

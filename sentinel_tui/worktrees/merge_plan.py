@@ -113,6 +113,8 @@ def plan_merge(source: MergeSource, method: Method) -> MergePlan:
     outcome = None
     if is_local and base != origin_tip:
         outcome = _trial(origin, origin_tip, work, method)
+        if outcome is None:  # An old git. The origin's own changes must be expected too, or they would seem a hook's.
+            outcome = origin.tree_after(origin_tip, origin.changes(base, tree)), []
     before, after, conflicts = base, tree, list[str]()
     if outcome and outcome[1]:
         conflicts = outcome[1]

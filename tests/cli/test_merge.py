@@ -7,9 +7,10 @@ import pytest
 from sentinel_tui.errors import SessionError
 from sentinel_tui.worktrees import merging
 from sentinel_tui.worktrees.making import add_worktree
+from sentinel_tui.worktrees.merge_git import TreeGit
 from sentinel_tui.worktrees.merge_plan import plan_merge
 from tests.support.command import run_sentinel
-from tests.support.repo import git, write_files
+from tests.support.repo import git, git_version, write_files
 
 
 @pytest.fixture
@@ -95,6 +96,17 @@ def test_a_rebase_or_a_squash_leaves_one_line_of_commits(repo, workspace, tree, 
     assert "stays" in merging.tidy(merging.source_of(workspace, tree))
 
 
+def test_a_git_that_cannot_try_a_merge_lands_beside_your_change_to_a_gated_file(repo, workspace, tree, monkeypatch):
+    monkeypatch.setattr(TreeGit, "trial_merge", lambda *_: None)
+    (tree.root / "Makefile").unlink()
+    commit(tree.root, {"one": "1\n"}, "First")
+    commit(repo, {".github/workflows/ci.yml": "name: new\n"}, "Move on")
+    assert [file.path for file in plan(workspace, tree).files] == ["Makefile", "one"]
+    land(workspace, tree, "merge")
+    assert git(repo, "ls-files", "one", "Makefile").split() == ["one"]
+
+
+@pytest.mark.skipif(git_version() < (2, 38), reason="only git 2.38 or later can try a merge")
 def test_what_stands_in_the_way_is_found_before_anything_changes(repo, workspace, environment, tree):
     commit(tree.root, {"README.md": "for a while\n", "a.log": "agent\n", "folder/file": "agent\n"}, "First")
     commit(tree.root, {"README.md": "# Project\n", "Makefile": "agent\n"}, "Second")

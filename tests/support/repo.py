@@ -48,3 +48,7 @@ def make_repo(path, files=PROJECT):
 
 PNG = b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==")
 """One pixel."""
+
+
+def git_version():
+    return tuple(map(int, git("/", "--version").split()[2].split(".")[:2]))
