@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from sentinel_tui.repo.environment import COMMAND_MARK, with_bare_addresses, without_secrets
 from sentinel_tui.sandbox import hidden_history
-from sentinel_tui.sandbox.git_exclusions import EXCLUSIONS_FILE
 from sentinel_tui.sandbox.git_support import with_settings
 from sentinel_tui.sandbox.git_writes import SEALED_SETTINGS
 from sentinel_tui.sandbox.profile import SandboxProfile
@@ -27,14 +26,11 @@ class CommandVariables:
         self.added.update(variables)
         self.added.update(with_settings(self.kept, SEALED_SETTINGS))
 
-    def add_git_settings(self, *, is_traced: bool, hides_history: bool) -> None:
-        if self._profile.writes_git:
-            settings = {}
-            if not is_traced:
-                # Recording an upstream would fail a checkout, so Sentinel does that later.
-                settings["branch.autoSetupMerge"] = "false"
-            if self._profile.makes_repository:
-                settings["core.excludesFile"] = EXCLUSIONS_FILE
-            self.added.update(with_settings(self.merged(), settings))
+    def add_git_settings(self, *, is_traced: bool, hides_history: bool, excludes_file: str) -> None:
+        if self._profile.writes_git and not is_traced:
+            # Recording an upstream would fail a checkout, so Sentinel does that later.
+            self.added.update(with_settings(self.merged(), {"branch.autoSetupMerge": "false"}))
+        if excludes_file:
+            self.added.update(with_settings(self.merged(), {"core.excludesFile": excludes_file}))
         if hides_history:
             self.added.update(with_settings(self.merged(), hidden_history.SETTINGS))

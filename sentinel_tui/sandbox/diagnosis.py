@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from sentinel_tui.repo.paths import upwards, within
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.gitdirs import control_file
 from sentinel_tui.sandbox.mount_table import MountTable
-from sentinel_tui.sandbox.sockets import is_socket, listening_ports
+from sentinel_tui.sandbox.sockets import is_socket
 
 MAX_FINDINGS = 5
 MAX_LINES = 200
@@ -79,8 +79,6 @@ def losses_prevented(output: str, confinement: Confinement) -> list[Denial]:
 def reads_prevented(output: str, confinement: Confinement) -> list[Denial]:
     """What a sealed command missed although it exists. A pipe can hide that, so it counts even after a success."""
     mounts, found = confinement.mounts, []
-    if not mounts.view:
-        return []
     lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if _MISSING.search(line)]
     for line in lines[-MAX_LINES:]:
         for path in _paths(line.replace("~/", f"{confinement.home}/").replace("file://", " "), confinement):
@@ -147,13 +145,13 @@ def _paths(line: str, confinement: Confinement) -> Iterator[str]:
             yield os.path.realpath(os.path.join(confinement.cwd, spelled.strip("'\"`\u2018\u2019")))
 
 
-def diagnose(output: str, confinement: Confinement, session_pid: int) -> list[Denial]:
+def diagnose(output: str, confinement: Confinement, host_ports: Callable[[], set[int]]) -> list[Denial]:
     """All that the sandbox denied a command that failed."""
     found = losses_prevented(output, confinement) + reads_prevented(output, confinement)
     if not confinement.network and _OFFLINE.search(output):
         found.append(Denial("network"))
     if not confinement.network and _REFUSED.search(output):
-        unreachable = listening_ports("self") - listening_ports(session_pid) - set(confinement.ports)
+        unreachable = host_ports() - set(confinement.ports)
         found += [Denial("port", port) for port in _PORT.findall(output) if int(port) in unreachable]
     lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if not line.startswith("bwrap: ")]
     for line in filter(_UNSET.search, lines):

@@ -1,6 +1,6 @@
 """Says which command a contained process belongs to, and whether it is a program that the command's text names.
 
-Nothing that code can set is trusted. The command is known by a mount, which its processes can neither make nor move.
+Nothing that code can set is trusted. Under bubblewrap the command is known by a mount, which it cannot make or move.
 The program is known by each `execve` from the command's shell down to the process, as the tracer saw them. Once
 other code has started, nothing beneath it is the named program, whatever it runs or calls itself.
 """
@@ -65,10 +65,13 @@ def mark_of(pid: int, proc: Path = Path("/proc")) -> str:
 class Lineage:
     """Knows one session's commands. Its methods block briefly, and any thread may call them."""
 
-    def __init__(self, locations: Locations, traced_starts: Callable[[str, int], Sequence[Start] | None]) -> None:
-        """`traced_starts` takes a mark and a pid. It gives None for a command that is not traced."""
+    def __init__(
+        self, locations: Locations, mark_of: Callable[[int], str], starts_of: Callable[[str, int], Sequence[Start]]
+    ) -> None:
+        """`starts_of` takes a mark and a pid, and raises OSError once the process has gone."""
         self._locations = locations
-        self._traced_starts = traced_starts
+        self._mark_of = mark_of
+        self._starts_of = starts_of
         self._marks: set[str] = set()
         self._running: dict[str, NamedPrograms] = {}
         self._ended: dict[str, NamedPrograms] = {}
@@ -90,17 +93,15 @@ class Lineage:
 
         `trim` may leave out the last starts, to ask about the process that made them.
         """
-        mark = mark_of(pid)
+        mark = self._mark_of(pid)
         if mark not in self._marks:
             return None
         programs = self._running.get(mark) or self._ended.get(mark)
         try:
-            name = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
+            name = os.path.basename(present_start(pid).path)
             if programs is None:
                 return Origin(mark, process=name, is_left_over=True)
-            starts = self._traced_starts(mark, pid)
-            if starts is None:
-                starts = _present_starts(mark, pid)
+            starts = self._starts_of(mark, pid)
         except OSError:
             return None
         started_by, is_that_program = programs.follow(trim(starts))
@@ -121,6 +122,12 @@ class Lineage:
             return origins[0]
         first = origins[0]
         return Origin(first.mark, started_by=first.started_by, process=first.process, is_left_over=first.is_left_over)
+
+
+def starts_in_namespace(traced: Callable[[str, int], Sequence[Start] | None], mark: str, pid: int) -> Sequence[Start]:
+    """`traced` gives None for a command that is not traced."""
+    starts = traced(mark, pid)
+    return _present_starts(mark, pid) if starts is None else starts
 
 
 def _present_starts(mark: str, pid: int) -> list[Start]:

@@ -82,6 +82,8 @@ class MountTable:
         """The paths that were made writable by name, even where they were so already."""
         self.overlays: dict[str, list[str]] = {}
         """Options that take the place of the plain mount for some writable paths."""
+        self.shared: dict[str, str] = {}
+        """What it may read of the session's own folder, by the path at which it finds that."""
         self.reasons: dict[str, Literal["git", "unsaved"]] = {}
         """The paths that are read-only because undo could not bring them back."""
         self.traced_secrets: frozenset[str] = frozenset()
@@ -197,7 +199,8 @@ class MountTable:
             else:
                 # Opening it fails. An empty file would pass for the secret's content, and git would record that.
                 options.append(mount(["--ro-bind", self._covers.get(path, "/dev/null"), path], path))
-        return options + sealed
+        shared = [Option(["--ro-bind", source, path]) for path, source in self.shared.items()]
+        return options + sealed + shared
 
     def _is_given(self, path: str) -> bool:
         return self._given.get(path) == self._mounts[path]

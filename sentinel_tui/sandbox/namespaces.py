@@ -9,15 +9,12 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import get_args
 
 from sentinel_tui.sandbox.advice import how_to_install, why_bubblewrap_failed
-from sentinel_tui.sandbox.backend import BackendName, Feature, Wall
-from sentinel_tui.sandbox.lineage import marks_inside
 from sentinel_tui.sandbox.mount_table import MountTable, Option
 from sentinel_tui.sandbox.sockets import has_abstract_sockets
 
-SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin")
+SYSTEM_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin")
 TIMEOUT_SECONDS = 30
 
 
@@ -44,10 +41,6 @@ def script(name: str) -> list[str]:
 
 class Namespaces:
     """The user, process, network and IPC namespaces of one session, which an init process keeps alive."""
-
-    name: BackendName = "bubblewrap"
-    walls: frozenset[Wall] = frozenset(get_args(Wall))
-    features: frozenset[Feature] = frozenset(get_args(Feature))
 
     def __init__(self, find: Callable[[str], str | None]) -> None:
         if sys.platform != "linux":
@@ -79,9 +72,6 @@ class Namespaces:
             return [name for name in os.listdir(f"/proc/{self.pid}/root/proc") if name.isdecimal()] == ["1"]
         except OSError:
             return False
-
-    def has_process(self, mark: str) -> bool:
-        return mark in marks_inside(self.pid)
 
     def entrance(self, mounts: MountTable, cwd: str, *, network: bool) -> list[Option]:
         """More of bubblewrap's options may follow, then `--` and a program.

@@ -1,4 +1,4 @@
-"""A sandbox whose namespaces exist: prepares each command, and cleans up after it.
+"""A sandbox whose back end has started: prepares each command, and cleans up after it.
 
 Planning mounts, backing up git folders and cleaning up all block, and all share the same state. So they run on one
 worker thread, in the order asked. Only the network lives on the event loop.
@@ -16,6 +16,7 @@ from uuid import uuid4
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox import hidden_history
+from sentinel_tui.sandbox.backend import Backend, Launch, Seal
 from sentinel_tui.sandbox.broker.server import Broker, runs_git
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.command_variables import CommandVariables
@@ -25,19 +26,13 @@ from sentinel_tui.sandbox.git_exclusions import GitExclusions
 from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport
 from sentinel_tui.sandbox.gitdirs import disarm, with_submodules
 from sentinel_tui.sandbox.held_installs import HeldInstalls
-from sentinel_tui.sandbox.launcher import has_started, write_launcher
-from sentinel_tui.sandbox.lineage import Lineage, mark_option
+from sentinel_tui.sandbox.launcher import has_started
 from sentinel_tui.sandbox.mount_plan import MountPlanner
-from sentinel_tui.sandbox.mount_table import MountTable, Option
-from sentinel_tui.sandbox.namespaces import Namespaces
-from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
-from sentinel_tui.sandbox.network.session_network import SessionNetwork
-from sentinel_tui.sandbox.network.variables import preload_option
+from sentinel_tui.sandbox.mount_table import MountTable
+from sentinel_tui.sandbox.network.variables import preload_file, preload_variable
 from sentinel_tui.sandbox.paused_git import Line, disarm_paused, risky_lines
 from sentinel_tui.sandbox.profile import SandboxProfile
-from sentinel_tui.sandbox.seal import Seal
 from sentinel_tui.sandbox.session_tmp import SessionTmp
-from sentinel_tui.sandbox.sockets import HostSockets
 from sentinel_tui.sandbox.traced_denials import worth_reporting
 from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
 from sentinel_tui.sandbox.write_rules import MAX_SAVED_BYTES, WriteRules
@@ -63,29 +58,32 @@ class _Running(NamedTuple):
 
 
 class OpenSandbox:
-    """Owns the namespaces and the temporary folder that it is given, until `close`."""
+    """Owns the back end and the temporary folder, until `close`."""
 
     def __init__(
         self,
         locations: Locations,
         environment: Mapping[str, str],
-        namespaces: Namespaces,
+        make_backend: Callable[[Tracer], Backend],
         session_tmp: SessionTmp,
         git: GitSupport,
         planner: MountPlanner,
-        make_seal: Callable[[], Seal],
-        on_connection: ConnectionCallback | None,
-        on_servers: Callable[[frozenset[Server]], None] | None,
+        make_seal: Callable[[Backend], Seal],
     ) -> None:
-        self.namespaces = namespaces
         self.has_overlays = True
         """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
         self.is_tracing = False
         self.holds_env_files = False
         self.tracer = Tracer(session_tmp.folder, on_death=self._on_tracer_death)
-        self.lineage = Lineage(locations, self.tracer.starts_of)
+        self.backend = make_backend(self.tracer)
+        self.lineage, self.network = self.backend.lineage, self.backend.network
         self.broker = Broker(
-            locations=locations, environment=environment, folder=session_tmp.folder, git=git, lineage=self.lineage
+            locations=locations,
+            environment=environment,
+            folder=session_tmp.folder,
+            inside=self.backend.inside(session_tmp.folder / "broker", "git-broker"),
+            git=git,
+            lineage=self.lineage,
         )
         self._locations = locations
         self._environment = environment
@@ -98,9 +96,7 @@ class OpenSandbox:
         """The paths that the agent's file tools have written since the last sealed command."""
         self._history = hidden_history.HiddenHistory(locations, environment, session_tmp.folder)
         self._exclusions = GitExclusions(git, planner, session_tmp.folder)
-        self._sockets = HostSockets()
         self.installs = HeldInstalls(self.tracer, self.lineage)
-        self.network = SessionNetwork(namespaces, self.lineage, self.tracer, environment, on_connection, on_servers)
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="sandbox")
         self._sweeper: asyncio.Task[None] | None = None
         self._is_closed = False
@@ -143,7 +139,7 @@ class OpenSandbox:
     def prepare_seal(self) -> None:
         """Starts what the first sealed command would wait for. If it fails, that command tries again and says why."""
         if self._seal is None:
-            self._worker.submit(lambda: self._ready_seal().table(self.namespaces.pid))
+            self._worker.submit(lambda: self._ready_seal().table())
 
     async def wait_for_start(self, mark: str) -> None:
         """Returns once another program's shell has started the command, or has had time enough to."""
@@ -192,12 +188,12 @@ class OpenSandbox:
     def _on_tracer_death(self) -> None:
         """Runs on the tracer's thread."""
         self._warnings.append(TRACER_DIED)
-        self.namespaces.end_processes()
+        self.backend.end_processes()
 
     # All that follows runs on the worker thread.
 
     def _is_idle(self) -> bool:
-        return not self._running and self.namespaces.is_empty()
+        return not self._running and self.backend.is_empty()
 
     def _sweep(self) -> bool:
         """Returns whether nothing was running in the sandbox."""
@@ -215,55 +211,44 @@ class OpenSandbox:
         trace_folder: Path | None,
         room: int,
     ) -> SandboxedCommand:
-        namespaces, planner = self.namespaces, self._planner
         is_traced = trace_folder is not None
         self._refresh(changed)
         seal = self._ready_seal() if profile.is_sealed else None
-        mounts = planner.mounts(
+        mounts = self._planner.mounts(
             command,
             profile,
             mark,
-            self._sockets.paths(namespaces.pid),
+            self.backend.host_sockets(),
             is_traced=is_traced,
-            sealed=seal.table(namespaces.pid) if seal else None,
+            sealed=seal.table() if seal else None,
         )
         hidden_in_history = self._history.hide(mounts, profile, self._repositories)
         covers = self._cover_env_files(mark, profile, mounts)
         self.session_tmp.is_stale |= profile.network
         if profile.is_strict and not seal:
             mounts.overlays = self.session_tmp.overlays(
-                planner.caches(), is_idle=self._is_idle(), can_overlay=self.has_overlays
+                self._planner.caches(), is_idle=self._is_idle(), can_overlay=self.has_overlays
             )
-        options = namespaces.entrance(mounts, str(cwd), network=profile.network)
-        options.append(mark_option(mark))
         self.lineage.begin(mark, profile.programs, lambda path: mounts.access(path) == "read")
-        options += self._exclude_secrets(mark, command, profile, mounts)
+        excludes_file = self._exclude_secrets(mark, command, profile, mounts)
         variables = CommandVariables(self._environment, profile, mark)
         limits = ""
         if seal:
-            limits = seal.start(mounts, str(cwd), namespaces.pid)
+            limits = seal.start(mounts, str(cwd))
             variables.add_seal(seal.variables)
             self._paused[mark] = risky_lines(self._git_folders())
-        options += self._connect_proxy(profile, variables)
-        if profile.writes_git and profile.makes_repository:
-            options.append(self._exclusions.for_new_repository(mounts, profile, mark))
-        variables.add_git_settings(is_traced=is_traced, hides_history=bool(hidden_in_history))
-        options += self._connect_broker(mark, profile, mounts, variables)
+        self._connect_proxy(mark, profile, mounts, variables)
+        variables.add_git_settings(
+            is_traced=is_traced, hides_history=bool(hidden_in_history), excludes_file=excludes_file
+        )
+        self._connect_broker(mark, profile, mounts, variables)
         traced: TracedStart | None = None
         rules: WriteRules | None = None
         if trace_folder:
             rules = self._write_rules(profile, mounts, covers, seal, room)
             traced = self.tracer.watch(mark, rules, trace_folder)
-        argv, shell_text = write_launcher(
-            stem=self.session_tmp.folder / mark,
-            options=options,
-            shell=namespaces.shell(network=profile.network),
-            command=command,
-            kept=variables.kept,
-            added=variables.added,
-            prefix=traced.prefix() if traced else (),
-            late_filter=traced.late_filter if traced else None,
-            limits=limits,
+        argv, shell_text = self.backend.launcher(
+            Launch(mark, command, str(cwd), profile, mounts, variables.kept, variables.added, limits, traced)
         )
         confinement = Confinement(
             mounts=mounts,
@@ -275,7 +260,7 @@ class OpenSandbox:
         )
         self._running[mark] = _Running(command, profile, confinement, rules, hidden_in_history)
         return SandboxedCommand(
-            argv=argv,
+            argv=list(argv),
             environment=variables.merged(),
             shell_text=shell_text,
             mark=mark,
@@ -291,39 +276,50 @@ class OpenSandbox:
         # A tracer that has died takes the namespaces with it, so it is started again first.
         if self.is_tracing and (why := self.tracer.start()):
             raise OSError(f"writes cannot be traced: {why}")
-        self.namespaces.revive()
+        self.backend.revive()
         self._repositories = set(self._planner.path_index.all("repositories"))
 
     def _cover_env_files(self, mark: str, profile: SandboxProfile, mounts: MountTable) -> list[EnvCover]:
         covers = self._env_covers[mark] = []
-        if self.holds_env_files:
+        if self.holds_env_files and self.backend.covers_files:
             covers += cover_env_files(mounts, profile, self._locations.root, self.session_tmp.folder, mark)
         return covers
 
-    def _exclude_secrets(self, mark: str, command: str, profile: SandboxProfile, mounts: MountTable) -> list[Option]:
+    def _exclude_secrets(self, mark: str, command: str, profile: SandboxProfile, mounts: MountTable) -> str:
+        """Returns the file for `core.excludesFile`, or '' if the command needs none."""
         self._repositories -= profile.removed_git_folders
         removes_git = f"{self._locations.root}/.git" in profile.removed_git_folders
+        needs_file = profile.writes_git and profile.makes_repository
         if not removes_git and (profile.may_write_git or NAMES_GIT.search(command)):
-            return self._exclusions.for_repositories(mounts, profile, mark)
-        return []
+            self._exclusions.mark_tracked(mounts, profile, mark)
+            if self.backend.covers_files:
+                self._exclusions.cover_exclude_files(mounts, profile, mark)
+            else:
+                needs_file = True
+        if not needs_file:
+            return ""
+        return self._share(mounts, self._exclusions.excludes_file(mounts, profile, mark), "git-exclusions")
 
-    def _connect_proxy(self, profile: SandboxProfile, variables: CommandVariables) -> list[Option]:
-        """Adds the proxy's variables, unless the command has the whole network. Returns the mounts that they need."""
-        if profile.network:
-            return []
-        variables.added.update(self.network.variables(variables.merged()))
-        return [preload_option(self.session_tmp.folder)]
+    def _connect_proxy(
+        self, mark: str, profile: SandboxProfile, mounts: MountTable, variables: CommandVariables
+    ) -> None:
+        added = self.network.variables(mark, profile, variables.merged())
+        if added:
+            preload = self._share(mounts, preload_file(self.session_tmp.folder), ".proxy.cjs")
+            variables.added.update(added | preload_variable(preload, variables.merged()))
 
     def _connect_broker(
         self, mark: str, profile: SandboxProfile, mounts: MountTable, variables: CommandVariables
-    ) -> list[Option]:
-        """Adds the broker's variables, if the command runs git. Returns the mounts that they need."""
-        if not runs_git(profile):
-            return []
-        variables.kept.pop("GIT_SSH_COMMAND", None)  # The broker runs it on the host.
-        mount, added = self.broker.begin(mark, profile, mounts, variables.merged())
-        variables.added.update(added)
-        return [mount]
+    ) -> None:
+        if runs_git(profile):
+            variables.kept.pop("GIT_SSH_COMMAND", None)  # The broker runs it on the host.
+            variables.added.update(self.broker.begin(mark, profile, mounts, variables.merged()))
+
+    def _share(self, mounts: MountTable, path: Path, name: str) -> str:
+        """Returns where the command finds a file of the session's folder."""
+        inside = self.backend.inside(path, name)
+        mounts.shared[inside] = str(path)
+        return inside
 
     def _write_rules(
         self, profile: SandboxProfile, mounts: MountTable, covers: list[EnvCover], seal: Seal | None, room: int
@@ -337,7 +333,7 @@ class OpenSandbox:
 
     def _ready_seal(self) -> Seal:
         if self._seal is None:
-            self._seal = self._make_seal()
+            self._seal = self._make_seal(self.backend)
         while self.written_by_tools:
             self._seal.share_temp_file(self.written_by_tools.pop())
         return self._seal
@@ -348,7 +344,7 @@ class OpenSandbox:
             return SandboxResult()
         blocked = []
         if not ok:
-            blocked = diagnose(output, running.confinement, self.namespaces.pid)
+            blocked = diagnose(output, running.confinement, self.network.host_ports)
         elif not running.rules:
             blocked = losses_prevented(output, running.confinement)
         else:
@@ -393,7 +389,7 @@ class OpenSandbox:
         return [folder for top in tops for folder in with_submodules(top)]
 
     def _shut_down(self) -> None:
-        self.namespaces.close()
+        self.backend.close()
         self.tracer.close()
         self._planner.guard.sweep(is_idle=not self._running)
         for mark in list(self._running):

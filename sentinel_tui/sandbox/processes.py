@@ -1,6 +1,7 @@
 """What the kernel says about a process. Ids are the host's. Each function raises OSError once the process has gone."""
 
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,5 +48,17 @@ def _start_of(path: str) -> bytes:
 
 def present_start(pid: int) -> Start:
     """What a process runs now. The kernel vouches for the path, but the process can rewrite its arguments."""
+    if sys.platform != "linux":
+        return _start_by_psutil(pid)
     words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).rstrip("\0").split("\0")
     return Start(os.readlink(f"/proc/{pid}/exe"), tuple(words[1:]), os.readlink(f"/proc/{pid}/cwd"))
+
+
+def _start_by_psutil(pid: int) -> Start:
+    import psutil  # The tracer's process has no need of it.
+
+    try:
+        process = psutil.Process(pid)
+        return Start(process.exe(), tuple(process.cmdline()[1:]), process.cwd())
+    except (psutil.Error, SystemError) as error:
+        raise OSError(f"process {pid} cannot be read") from error

@@ -5,29 +5,29 @@ import os
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentinel_tui.repo.git import GitError
 from sentinel_tui.repo.paths import Locations, upwards, within
-from sentinel_tui.sandbox.backend import Backend
+from sentinel_tui.sandbox.backend import Backend, Surroundings
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.git_support import GitSupport
 from sentinel_tui.sandbox.held_installs import InstallCallback
 from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.mount_plan import MountPlanner
-from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, Namespaces, NoSandbox, explain, find_program
+from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, NoSandbox, explain, find_program
 from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
 from sentinel_tui.sandbox.path_index import GatePredicate, SensitivePathIndex, list_folder
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.seal_settings import SealSettings
-from sentinel_tui.sandbox.sockets import listening_ports
 from sentinel_tui.sandbox.tracer.messages import LimitAnswer
 from sentinel_tui.sandbox.write_rules import MAX_SAVED_BYTES
 
 if TYPE_CHECKING:
     from sentinel_tui.sandbox.open_sandbox import OpenSandbox
-    from sentinel_tui.sandbox.tracer.client import WaitingWrite
+    from sentinel_tui.sandbox.tracer.client import Tracer, WaitingWrite
 
 WITHOUT_TRACING = "So what no checkpoint holds is read-only, and a change of doubtful author is never undone unasked."
 
@@ -69,7 +69,7 @@ class Sandbox:
     @property
     def backend(self) -> Backend | None:
         """What enforces the open sandbox, with the walls and features that it declares."""
-        return self._opened.namespaces if self._opened else None
+        return self._opened.backend if self._opened else None
 
     @property
     def has_overlays(self) -> bool:
@@ -151,21 +151,21 @@ class Sandbox:
         """Opens a server's port on the host's loopback until it stops. Returns the host's port, or raises OSError."""
         if self._opened is None:
             raise OSError("the sandbox is not open")
-        return await self._opened.network.servers.publish(port)
+        return await self._opened.network.publish(port)
 
     def is_empty(self) -> bool:
         """Whether no command has left a process running inside."""
-        return self._opened is None or self._opened.namespaces.is_empty()
+        return self._opened is None or self._opened.backend.is_empty()
 
     def has_process(self, mark: str) -> bool:
         """Whether any process of that command still runs. It blocks briefly."""
-        return self._opened is not None and self._opened.namespaces.has_process(mark)
+        return self._opened is not None and self._opened.backend.has_process(mark)
 
     def host_ports(self) -> set[int]:
         """The ports that the host listens on and the session does not."""
         if self._opened is None:
             return set()
-        return listening_ports("self") - listening_ports(self._opened.namespaces.pid)
+        return self._opened.network.host_ports()
 
     def share_temp_files(self, paths: Iterable[str]) -> None:
         """Call it before a write outside the sandbox. Sealed commands may change what that leaves in a temp folder."""
@@ -196,8 +196,8 @@ class Sandbox:
 
     def _build(self, environment: Mapping[str, str]) -> "OpenSandbox":
         # Here, in a thread, so that the agent need not wait for these to be imported.
+        from sentinel_tui.sandbox.bubblewrap import Bubblewrap
         from sentinel_tui.sandbox.open_sandbox import OpenSandbox
-        from sentinel_tui.sandbox.seal import Seal
         from sentinel_tui.sandbox.session_tmp import SessionTmp
 
         locations = self._locations
@@ -206,9 +206,15 @@ class Sandbox:
         def is_trusted(path: str) -> bool:
             return not any(within(path, top) for top in writable)
 
+        def make_backend(tracer: "Tracer") -> Backend:
+            find = partial(find_program, search_path=environment.get("PATH", ""), is_trusted=is_trusted)
+            return Bubblewrap(
+                Surroundings(
+                    locations, environment, session_tmp.folder, find, tracer, self.on_connection, self.on_servers
+                )
+            )
+
         with ExitStack() as on_failure:
-            namespaces = Namespaces(lambda name: find_program(name, environment.get("PATH", ""), is_trusted))
-            on_failure.callback(namespaces.close)
             session_tmp = SessionTmp(self._state_folder)
             on_failure.callback(session_tmp.close)
             record = self._state_folder / f"{self._tree_id}.marked"
@@ -222,16 +228,12 @@ class Sandbox:
             opened = OpenSandbox(
                 locations=locations,
                 environment=environment,
-                namespaces=namespaces,
+                make_backend=make_backend,
                 session_tmp=session_tmp,
                 git=git,
                 planner=planner,
-                on_connection=self.on_connection,
-                on_servers=self.on_servers,
-                make_seal=lambda: Seal(
-                    locations=locations,
-                    environment=environment,
-                    settings=self._seal_settings(),
+                make_seal=lambda backend: backend.seal(
+                    self._seal_settings(),
                     folder=session_tmp.folder / "seal",
                     layer=self._state_folder.with_name("cache-layers") / self._tree_id,
                 ),

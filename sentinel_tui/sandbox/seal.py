@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,10 +22,17 @@ class Seal:
     """It is made for the session's first sealed command, and used on the sandbox's worker thread alone."""
 
     def __init__(
-        self, locations: Locations, environment: Mapping[str, str], settings: SealSettings, folder: Path, layer: Path
+        self,
+        locations: Locations,
+        environment: Mapping[str, str],
+        settings: SealSettings,
+        folder: Path,
+        layer: Path,
+        session_pid: Callable[[], int],
     ) -> None:
         """`folder` ends with the session, and `layer` is the repository's."""
         self._locations = locations
+        self._session_pid = session_pid
         self._max_processes = settings.limits.processes
         self._markers = folder / "own-temp"
         self._markers.mkdir(parents=True, exist_ok=True)
@@ -49,10 +56,10 @@ class Seal:
         self._temp.claim(path)
         self._shared_temp.add(path)
 
-    def table(self, session_pid: int) -> MountTable:
+    def table(self) -> MountTable:
         """What every sealed command starts from."""
         private = [path for folder in self._locations.temp for path in self._private_temp.search(folder)]
-        self._view.refresh(session_pid, private)
+        self._view.refresh(self._session_pid(), private)
         self._notes += self._review_home()
         mounts = self._view.table()
         for path in sorted(self._shared_temp):
@@ -60,11 +67,11 @@ class Seal:
                 mounts.allow(path)
         return mounts
 
-    def start(self, mounts: MountTable, cwd: str, session_pid: int) -> str:
+    def start(self, mounts: MountTable, cwd: str) -> str:
         """Call it with the command's finished table. Returns the shell text that sets its hard limits."""
         for path in (*mounts.added(), cwd):
             self._made.update(self._view.make_mount_point(path, is_folder=os.path.isdir(path)))
-        self._watchdog.start(session_pid)
+        self._watchdog.start(self._session_pid())
         # These hold between the watchdog's looks. Root is exempt from the second.
         limits = f"ulimit -f {self._watchdog.max_disk >> 10}; ulimit -u {self._max_processes * 2};"
         return f"{{ {limits} }} 2>/dev/null; "  # It fails where the person's own limit is lower.

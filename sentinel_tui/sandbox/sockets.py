@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import stat
+import struct
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 _BOUND = re.compile(rb"^\S+: (?:\S+ +){5}\d+ ([^@\n].*)$", re.MULTILINE)
+_SOL_LOCAL, _LOCAL_PEERPID = 0, 2
+"""From <sys/un.h> on macOS."""
 _LISTENING = "0A"
 _TCP_IN_USE = re.compile(rb"^TCP6?: inuse (\d+)", re.MULTILINE)
 
@@ -29,6 +32,14 @@ def is_socket(path: str) -> bool:
     with suppress(OSError):
         return stat.S_ISSOCK(os.stat(path).st_mode)
     return False
+
+
+def peer_of(line: socket.socket) -> int:
+    """The process at the other end of a Unix socket."""
+    if sys.platform == "darwin":
+        return line.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
+    pid: int = struct.unpack("3i", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+    return pid
 
 
 def bound_names(pid: int | str) -> set[str]:

@@ -3,9 +3,9 @@
 import asyncio
 import os
 import socket
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -19,11 +19,12 @@ from sentinel_tui.sandbox.broker.host import Host
 from sentinel_tui.sandbox.broker.messages import ENCODING, Refused, Reply, Request
 from sentinel_tui.sandbox.git_support import GitSupport
 from sentinel_tui.sandbox.lineage import Lineage
-from sentinel_tui.sandbox.mount_table import MountTable, Option
+from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.network import addresses
 from sentinel_tui.sandbox.network.connection import Connection, ConnectionCallback
 from sentinel_tui.sandbox.network.streams import Tasks
 from sentinel_tui.sandbox.profile import Program, SandboxProfile
+from sentinel_tui.sandbox.sockets import peer_of
 
 MAX_REQUEST_BYTES = 1 << 24
 _SERVED = ("git", "git-lfs", "gh")
@@ -67,14 +68,16 @@ class Broker:
         locations: Locations,
         environment: Mapping[str, str],
         folder: Path,
+        inside: str,
         git: GitSupport,
         lineage: Lineage,
     ) -> None:
-        """`folder` is the session's own, which no command can see."""
+        """`folder` is the session's own, which no command can see. Commands find its `broker` folder at `inside`."""
         self.on_connection: ConnectionCallback | None = None
         self._locations = locations
         self._environment = environment
         self._folder = folder
+        self._inside = inside
         self._git = git
         self._lineage = lineage
         self._entrance: Entrance | None = None
@@ -84,9 +87,10 @@ class Broker:
 
     def begin(
         self, mark: str, profile: SandboxProfile, mounts: MountTable, variables: Mapping[str, str]
-    ) -> tuple[Option, dict[str, str]]:
-        """For a command that `runs_git`. Returns a mount for it, and what to add to its `variables`."""
-        self._entrance = self._entrance or Entrance(self._folder / "broker")
+    ) -> dict[str, str]:
+        """For a command that `runs_git`. Returns what to add to its `variables`."""
+        self._entrance = self._entrance or Entrance(self._folder / "broker", self._inside)
+        mounts.shared[self._inside] = str(self._folder / "broker")
         host = Host(
             root=self._locations.root,
             home=self._locations.home,
@@ -95,7 +99,7 @@ class Broker:
             is_trusted=self._is_trusted_by(mounts),
         )
         self._commands[mark] = _Command(host, profile.network)
-        return self._entrance.mount, variables_for_git(variables, host)
+        return variables_for_git(variables, host, self._inside)
 
     def end(self, mark: str) -> None:
         self._commands.pop(mark, None)
@@ -126,7 +130,7 @@ class Broker:
         """The shim of a caller that is not served runs the program inside, where there are no keys."""
         with line, ExitStack() as opened, suppress(OSError, ValueError):
             await _readable(line)
-            _, descriptors, _, _ = socket.recv_fds(line, 1, 3, socket.MSG_CMSG_CLOEXEC)
+            _, descriptors, _, _ = socket.recv_fds(line, 1, 3, getattr(socket, "MSG_CMSG_CLOEXEC", 0))
             for descriptor in descriptors:
                 opened.callback(os.close, descriptor)
             caller = await asyncio.to_thread(self._caller, line)
@@ -150,8 +154,7 @@ class Broker:
 
     def _caller(self, line: socket.socket) -> _Caller | None:
         """None unless the shim was started by the very git that a running command names."""
-        pid, _, _ = struct.unpack("3i", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-        origin = self._lineage.origin_of(pid, trim=before_shim)
+        origin = self._lineage.origin_of(peer_of(line), trim=partial(before_shim, self._inside))
         if not (origin and origin.program and _is_served(origin.program)) or origin.is_left_over:
             return None
         command = self._commands.get(origin.mark)

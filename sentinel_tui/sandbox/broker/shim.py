@@ -8,6 +8,7 @@ import json
 import os
 import socket
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 ENCODING = "latin-1"
@@ -17,7 +18,8 @@ def main(address: str, kind: str, *arguments: str) -> int:
     signs_file = kind == "ssh-keygen" and arguments[:2] == ("-Y", "sign")
     line = socket.socket(socket.AF_UNIX)
     try:
-        line.connect(address)
+        with chdir(os.path.dirname(address)):  # The whole path may be too long for an address.
+            line.connect(os.path.basename(address))
         socket.send_fds(line, [b"."], [0, 1, 2])
         is_served = line.recv(1) == b"y"
     except OSError:

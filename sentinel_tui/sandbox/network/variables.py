@@ -1,9 +1,8 @@
 """The variables that send a command's programs to the proxy."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
-
-from sentinel_tui.sandbox.mount_table import Option
 
 _URL_NAMES = ("http_proxy", "https_proxy", "all_proxy")
 _OVER_SETTINGS = (
@@ -25,24 +24,28 @@ _PATIENCE = {
     "npm_config_fetch_timeout": "3600000",
 }
 """These would give up while a card waits. The command's own time limit still ends a download that stalls."""
-_PRELOAD_PATH = "/dev/.proxy.cjs"
 
 
-def preload_option(folder: Path) -> Option:
-    """The mount that the variables need. `folder` is the session's own."""
+def preload_file(folder: Path) -> Path:
+    """What each Node process must load. `folder` is the session's own."""
     file = folder / "proxy.cjs"
     if not file.exists():
         file.write_bytes(Path(__file__).with_name("preload.cjs").read_bytes())
-    return Option(["--ro-bind", str(file), _PRELOAD_PATH])
+    return file
+
+
+def preload_variable(path: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """`path` is where the command finds the `preload_file`. Its own options for Node are kept."""
+    quoted = json.dumps(path, ensure_ascii=False)
+    return {"NODE_OPTIONS": f"{environment.get('NODE_OPTIONS', '')} --require {quoted}".strip()}
 
 
 def proxy_variables(port: int, environment: Mapping[str, str]) -> dict[str, str]:
-    """`environment` is the command's, whose options for Node and Java are kept."""
+    """`environment` is the command's, whose options for Java are kept."""
     url = f"http://127.0.0.1:{port}"
     variables = dict.fromkeys([*_URL_NAMES, *map(str.upper, _URL_NAMES), *_OVER_SETTINGS], url)
     variables |= {"no_proxy": _DIRECT, "NO_PROXY": _DIRECT, "NODE_USE_ENV_PROXY": "1"}
     variables |= {name: value for name, value in _PATIENCE.items() if name not in environment}
-    variables["NODE_OPTIONS"] = f"{environment.get('NODE_OPTIONS', '')} --require {_PRELOAD_PATH}".strip()
     java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
     java.append("-Daether.connector.http.useSystemProperties=true")
     # JAVA_TOOL_OPTIONS would reach every JVM, but each would print a line about it.
