@@ -15,7 +15,7 @@ from sentinel_tui.repo.paths import upwards, within
 
 MAX_DEPTH = 4
 MAX_ENTRIES = 500
-"""So much of each of the other programs' folders is searched for private files."""
+"""Past so many entries in one of the other programs' folders, no further subfolder is searched for private files."""
 _SHARED_BY_A_TOOL = lazy(r"hsperfdata_.*|(node|v8)-compile-cache.*|jest(_\w+)?|pytest-of-.*|tsx-\d+|metro-cache")
 
 
@@ -75,10 +75,7 @@ class PrivateTempFiles:
 
     def _private_in(self, top: str, top_status: os.stat_result) -> Iterator[str]:
         pending = [(top, top_status, 1)]
-        for _ in range(MAX_ENTRIES):
-            if not pending:
-                return
-            path, status, depth = pending.pop(0)
+        for path, status, depth in pending:
             is_folder = stat.S_ISDIR(status.st_mode)
             if path in self._kept or (depth == 1 and self._ownership.is_own(path)):
                 continue
@@ -86,7 +83,7 @@ class PrivateTempFiles:
             if is_private or (is_folder and _SHARED_BY_A_TOOL.fullmatch(os.path.basename(path))):
                 if not self._ownership.is_own(path):
                     yield path
-            elif is_folder and depth < MAX_DEPTH:
+            elif is_folder and depth < MAX_DEPTH and len(pending) < MAX_ENTRIES:
                 pending += [(*entry, depth + 1) for entry in _entries(path)]
 
 

@@ -11,6 +11,7 @@ from sentinel_tui.journal.events import Asked, Finished
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.settings_copy import without_credentials
+from sentinel_tui.sandbox.temp_files import PrivateTempFiles, TempOwnership
 from sentinel_tui.workspace.config import load_config
 from tests.sandbox.test_sandbox import home, lacking, sandbox  # noqa: F401
 from tests.support.driver import bash, write
@@ -183,3 +184,11 @@ def test_a_bad_limit_is_named(workspace):
 def test_settings_lose_their_credentials_alone(text, kept):
     copy = without_credentials(text)
     assert "hunter2" not in copy and kept in copy
+
+
+def test_a_private_file_is_found_in_a_crowded_temp_folder(tmp_path):
+    write_files(tmp_path, {f"temp/open/{number}": "" for number in range(600)})
+    for path in (tmp_path / "temp/open").iterdir():
+        path.chmod(0o600)
+    temp = str(tmp_path / "temp")
+    assert len(list(PrivateTempFiles(TempOwnership(str(tmp_path), [temp]), ()).search(temp))) == 600
