@@ -56,6 +56,11 @@ class GitIndex:
         row = self._row_from(name)
         return _path(row) == name and not row.startswith(_SKIP_WORKTREE)
 
+    @cached_property
+    def objects(self) -> dict[str, str]:
+        """The object of each tracked file."""
+        return {os.fsdecode(_path(row)): row.split(b" ")[2].decode() for row in self._rows}
+
     def secrets(self) -> list[str]:
         """The absolute paths of the tracked secret files that are in the tree now."""
         return [path for path in self._named_like_secrets if os.path.lexists(path) and is_secret(path)]

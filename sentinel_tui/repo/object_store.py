@@ -12,6 +12,7 @@ from pathlib import Path
 from sentinel_tui.repo.git import GitError, run_git
 from sentinel_tui.repo.git_objects import MAX_OBJECT, GitObjects
 from sentinel_tui.repo.live_secrets import stamp_of
+from sentinel_tui.repo.pack_placeholders import Row, add_placeholders
 from sentinel_tui.repo.secret_values import stands_in
 
 Holders = dict[str, set[str]]
@@ -58,6 +59,7 @@ class ObjectStore:
         self._records = records
         self._loose: dict[str, tuple[int, Holders]] = {}
         self._packs: dict[str, Holders] = {}
+        self._named: dict[tuple[str, frozenset[str]], set[str]] = {}
         self._searches: dict[str, GitObjects] = {}
 
     def loose_holders(self, deadline: float) -> Holders:
@@ -81,10 +83,7 @@ class ObjectStore:
     def packed_holders(self, deadline: float) -> dict[str, Holders]:
         """For each pack, by the id of the object."""
         found = {}
-        for index in Path(self.folder, "pack").glob("*.idx"):
-            pack = str(index.with_suffix(".pack"))
-            if not os.path.isfile(pack):
-                continue
+        for pack in self._pack_files():
             key = _digest(f"{pack} {os.path.getsize(pack)}")
             if key not in self._packs:
                 self._packs[key] = self._search_pack(pack, self._records / key, deadline)
@@ -92,13 +91,36 @@ class ObjectStore:
         return found
 
     def copy_without(self, pack: str, left_out: set[str], stem: str) -> None:
-        """Writes the pack's other objects to `stem`.pack and `stem`.idx."""
+        """Writes the pack to `stem`.pack and `stem`.idx, with a placeholder for each object that is left out."""
         kept = "".join(f"{name}\n" for name in self._objects_in(pack) if name not in left_out)
-        words = ("-c", "pack.writeReverseIndex=true", "pack-objects", "--quiet", "--window=0", stem)
-        name = self._git(*words, stdin=kept.encode()).strip()
-        for suffix in (".rev", ".idx", ".pack"):
-            with suppress(FileNotFoundError):  # An old git writes no `.rev`.
-                os.replace(f"{stem}-{name}{suffix}", f"{stem}{suffix}")
+        name = self._git("pack-objects", "--quiet", "--window=0", stem, stdin=kept.encode()).strip()
+        draft = f"{stem}-{name}"
+        rows = self._objects_in(f"{draft}.pack")
+        os.unlink(f"{draft}.idx")
+        add_placeholders(draft, rows, left_out)
+        for suffix in (".idx", ".pack"):
+            os.replace(draft + suffix, stem + suffix)
+
+    def _objects_in(self, pack: str) -> dict[str, Row]:
+        """In the pack's own order, in which they are quickest to read."""
+        listed = self._git("show-index", stdin=Path(pack).with_suffix(".idx").read_bytes())
+        lines = map(str.split, listed.splitlines())
+        rows = [(name, Row(int(offset), int("".join(crc).strip("()") or "0", 16))) for offset, name, *crc in lines]
+        return dict(sorted(rows, key=lambda row: row[1]))
+
+    def packed(self, names: frozenset[str]) -> dict[str, set[str]]:
+        """For each pack that holds any of these objects, those that it holds."""
+        found = {}
+        for pack in self._pack_files():
+            if (pack, names) not in self._named:
+                self._named[pack, names] = self._objects_in(pack).keys() & names if names else set()
+            if self._named[pack, names]:
+                found[pack] = self._named[pack, names]
+        return found
+
+    def _pack_files(self) -> Iterator[str]:
+        packs = (str(index.with_suffix(".pack")) for index in Path(self.folder, "pack").glob("*.idx"))
+        return filter(os.path.isfile, packs)
 
     def _loose_folders(self) -> Iterator[str]:
         with suppress(FileNotFoundError):
@@ -113,7 +135,7 @@ class ObjectStore:
         if new:
             search = self._searches.setdefault(pack, GitObjects([self._git_folder], self._git_folder, new))
             search.deadline = deadline
-            held = search.holders(self._objects_in(pack))
+            held = search.holders(list(self._objects_in(pack)))
             del self._searches[pack]
             for value in new:
                 searched[_digest(value)] = [name for name, values in held.items() if value in values]
@@ -125,12 +147,6 @@ class ObjectStore:
             for name in searched[_digest(value)]:
                 holders.setdefault(name, set()).add(value)
         return holders
-
-    def _objects_in(self, pack: str) -> list[str]:
-        """In the pack's own order, in which they are quickest to read."""
-        listed = self._git("show-index", stdin=Path(pack).with_suffix(".idx").read_bytes())
-        rows = [line.split() for line in listed.splitlines()]
-        return [row[1] for row in sorted(rows, key=lambda row: int(row[0]))]
 
     def _git(self, *arguments: str, stdin: bytes) -> str:
         ran = run_git(self._git_folder, *arguments, stdin=stdin)

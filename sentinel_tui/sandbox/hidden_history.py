@@ -1,7 +1,7 @@
-"""Keeps from a sealed command each git object that holds a live secret, and leaves it the rest of the history.
+"""Keeps from a sealed command each git object that holds a live secret or a file that it may not read.
 
-A loose object is hidden. A pack is covered by a copy without those objects. So `git describe` in a build still gives
-the true version, and git fails with an error where it needs a hidden object.
+A loose object is hidden. A pack is covered by a copy with placeholders for those objects. So `git describe` in a build
+still gives the true version, a commit works, and git fails with an error where it must read a hidden object.
 """
 
 import os
@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
 
+from sentinel_tui.repo.file_versions import FileVersions
 from sentinel_tui.repo.git import GitError, git_folders
 from sentinel_tui.repo.git_config import config_of
 from sentinel_tui.repo.lazy_re import lazy
@@ -27,7 +28,8 @@ SETTINGS = {"gc.auto": "0", "maintenance.auto": "false", "core.multiPackIndex": 
 _GIT_READS_ANYTHING = lazy(r"git (submodule|bisect run|rebase .*(-x|--exec)\b|.*--no-index)")
 _READ_ONLY_WHAT_THEY_NAME = ("git", "cd", "echo", "printf", "true", "pwd", "ls", "cat", "head", "tail", "wc", "sort")
 _MISSES_OBJECT = lazy(
-    r"(fatal|error): .*((bad|invalid|loose|missing) object|(unable to|could not) (read|parse|get object)|bad file)"
+    r"(fatal|error): .*((bad|invalid|loose|missing) object|(unable to|could not) (read|parse|get object)"
+    r"|bad file|is corrupt)"
 )
 _PLAIN_COPIES = ("*MSG", "logs/**/*", "lost-found/*/*", "rr-cache/*/*", "rebase-*/*", "worktrees/*/*MSG")
 """Where a git folder keeps messages and contents outside its objects."""
@@ -42,6 +44,7 @@ class HiddenHistory:
         self._copies = session_tmp
         self._records = session_tmp.parent.parent / "searched-packs"
         self._stores: dict[str, ObjectStore] = {}
+        self._versions = FileVersions(locations.root)
 
     def hide(self, mounts: MountTable, profile: SandboxProfile, repositories: Collection[str]) -> list[str]:
         """`repositories` are the tree's `.git` entries. Returns the sources of the secrets that it hid.
@@ -55,19 +58,20 @@ class HiddenHistory:
         deadline = time.monotonic() + SEARCH_SECONDS
         sources = self._live_secrets(deadline)
         wanted = sources.keys() - self._secrets.values_of(profile.revealed | profile.revealed_in_history)
-        if not wanted:
+        if not (wanted or profile.forbidden):
             return []
         hidden: set[str] = set()
         try:
+            blobs = self._versions.of(profile.forbidden)
             for folder in folders:
                 for store in self._stores_of(mounts, folder, frozenset(sources)):
-                    hidden |= self._hide_objects(mounts, store, wanted, deadline)
+                    hidden |= self._hide_objects(mounts, store, wanted, blobs, deadline)
         except GitError as error:
             raise GitError(f"git's history is not yet checked for live secrets. {error} Try again.") from error
         if hidden:
             for folder in folders:
                 _hide_plain_copies(mounts, folder, frozenset(hidden))
-        return sorted({sources[value] for value in hidden})
+        return sorted({*(sources[value] for value in hidden), *blobs.values()})
 
     def _may_read_anything(self, profile: SandboxProfile, folders: Collection[str]) -> bool:
         """If not, the monitor knows from the words which objects the command reads, and has asked about them."""
@@ -95,19 +99,27 @@ class HiddenHistory:
                 self._stores[folder] = ObjectStore(folder, git_folder, values, self._records)
             yield self._stores[folder]
 
-    def _hide_objects(self, mounts: MountTable, store: ObjectStore, wanted: set[str], deadline: float) -> set[str]:
-        """Returns the values that it hid."""
+    def _hide_objects(
+        self, mounts: MountTable, store: ObjectStore, wanted: set[str], blobs: Collection[str], deadline: float
+    ) -> set[str]:
+        """Hides the `blobs`, and the objects that hold a `wanted` value. Returns the values that it hid."""
         hidden: set[str] = set()
-        for path, values in store.loose_holders(deadline).items():
-            if values & wanted:
-                mounts.hide(os.path.realpath(path))
-                hidden |= values & wanted
-        for pack, holders in store.packed_holders(deadline).items():
-            left_out = {name for name, values in holders.items() if values & wanted}
-            if left_out:
-                self._cover_pack(mounts, store, pack, left_out)
-                hidden |= wanted & set().union(*holders.values())
-        if hidden:
+        loose = {f"{store.folder}/{name[:2]}/{name[2:]}" for name in blobs}
+        packed = store.packed(frozenset(blobs))
+        if wanted:
+            for path, values in store.loose_holders(deadline).items():
+                if values & wanted:
+                    loose.add(path)
+                    hidden |= values & wanted
+            for pack, holders in store.packed_holders(deadline).items():
+                if left_out := {name for name, values in holders.items() if values & wanted}:
+                    packed[pack] = left_out.union(packed.get(pack, ()))
+                    hidden |= wanted & set().union(*holders.values())
+        for path in loose:
+            mounts.hide(os.path.realpath(path))
+        for pack, left_out in packed.items():
+            self._cover_pack(mounts, store, pack, left_out)
+        if hidden or blobs:
             # What an interrupted repack or fetch left has no index to search by.
             for leftover in Path(store.folder).glob("pack/*tmp[_-]*"):
                 mounts.hide(str(leftover))
@@ -120,8 +132,7 @@ class HiddenHistory:
             store.copy_without(pack, left_out, copy)
         for suffix in (".pack", ".idx"):
             mounts.cover(os.path.realpath(real + suffix), copy + suffix)
-        if os.path.exists(f"{copy}.rev"):
-            mounts.cover(f"{real}.rev", f"{copy}.rev")
+        mounts.hide(os.path.realpath(f"{real}.rev"))  # git works the order out for itself.
 
 
 def _hide_plain_copies(mounts: MountTable, git_folder: str, values: frozenset[str]) -> None:

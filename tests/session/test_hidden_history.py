@@ -1,5 +1,7 @@
 """A sealed command cannot read the git objects that hold a live secret. Only the model is scripted."""
 
+import asyncio
+
 import pytest
 
 from sentinel_tui.agents.script import Reply
@@ -28,6 +30,7 @@ def commit(root, files):
 def leaked(repo, tmp_path):
     """The value is in a pack, in a stash, and in a store that a nested repository borrows from."""
     git(repo, "config", "pack.compression", "0")
+    git(repo, "config", "pack.writeReverseIndex", "true")
     git(repo, "config", "user.name", "Test")
     git(repo, "config", "user.email", "test@example.com")
     commit(repo, {"settings.txt": LIVE, ".gitignore": ".env\ninner\n", "read.sh": READER, "notes.txt": "a\n"})
@@ -49,7 +52,8 @@ def leaked(repo, tmp_path):
 async def test_code_gets_the_history_without_the_secret(drive, leaked):
     commands = [
         "sh read.sh",
-        "sh version.sh && echo b > notes.txt && git commit -qam More && git log --oneline",
+        "sh version.sh && echo b > notes.txt && git commit -qam More && git log --oneline"
+        " && git cat-file --batch-check='%(objectsize:disk)' <<<v1",
         "sh old.sh",
     ]
     async with drive(*map(bash, commands), Reply("Done."), write=(".",), ask="irreversible") as driver:
@@ -74,7 +78,7 @@ async def test_code_gets_the_history_without_the_secret(drive, leaked):
     assert VALUE in git(leaked, "show", "v1~1:settings.txt")
 
 
-async def test_a_commit_beside_a_tracked_secret_is_asked_about_only_with_a_hook(drive, leaked):
+async def test_a_commit_beside_a_tracked_secret_works_even_with_a_hook(drive, leaked):
     commit(leaked, {".env": LIVE})
     git(leaked, "gc", "-q")
     command = "echo b >> notes.txt && git add -A && git commit -qm One && git status -s && git log --oneline"
@@ -86,10 +90,36 @@ async def test_a_commit_beside_a_tracked_secret_is_asked_about_only_with_a_hook(
         assert [each.ok for each in driver.of(Finished)] == [True]
         write_files(leaked, {".git/hooks/pre-commit": "#!/bin/sh\n"})
         (leaked / ".git/hooks/pre-commit").chmod(0o755)
-        driver.session.send("Again")
-        await driver.until(Asked, timeout=20)
-        assert [each.ok for each in driver.of(Finished)] == [True, False]
-        assert ".env" in str(driver.of(Asked)[0].card)
+        await asyncio.wait_for(driver.turn("Again"), 60)
+        assert [each.ok for each in driver.of(Finished)] == [True, True]
+    git(leaked, "fsck", "--full")
+
+
+async def test_code_cannot_read_any_version_of_a_file_that_a_rule_denies(drive, repo):
+    settings = '{"permissions": {"deny": ["Read(./private/**)"]}}'
+    reader = "for at in HEAD HEAD~1 HEAD~2; do git show $at:private/plan.txt; done; git show HEAD:shared.txt; true\n"
+    commit(repo, {".claude/settings.json": settings, "read.sh": reader, "shared.txt": "public\n"})
+    commit(repo, {"private/plan.txt": "plan one\n", "private/same.txt": "public\n"})
+    commit(repo, {"private/plan.txt": "plan two\n"})
+    git(repo, "gc", "-q")
+    commit(repo, {"private/plan.txt": "plan three\n"})
+    saving = (
+        "echo b > shared.txt && git add -A && git -c user.name=A -c user.email=a@b commit -qm More && git status -s"
+    )
+    write_files(repo, {"save.sh": saving})
+    async with drive(bash("sh read.sh", "sh save.sh"), Reply("Done."), write=(".",), ask="irreversible") as driver:
+        if not driver.session.commands.sandbox.is_tracing:
+            pytest.skip("Writes are not traced here")
+        driver.session.subscribe(
+            lambda event: (
+                isinstance(event, Asked) and driver.session.answer(event.card.id, event.card.choices[-1].value)
+            )
+        )
+        await driver.turn("Go")
+        read, saved = driver.of(Finished)
+    assert "public" in read.output and "plan " not in read.output
+    assert saved.ok, saved.output
+    assert git(repo, "show", "HEAD:private/plan.txt").strip() == "plan three"
 
 
 async def test_adding_all_leaves_the_persons_change_to_a_tracked_secret(drive, leaked):
