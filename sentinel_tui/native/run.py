@@ -159,7 +159,9 @@ class NativeRun:
             taken = [each.checkpoint for each in stored if isinstance(each, Checkpointed)]
             steps = [each for each in taken if each.note.kind == "step" and each.note.session == session.id]
             say("\n".join(summary(session, steps, self._origin.root)))
-        if session.worktree and (left := leave(session.workspace)):
+        if session.taken_back_at_close:  # Its worktree stays too, for the redo.
+            say(session.taken_back_at_close)
+        elif session.worktree and (left := leave(session.workspace)):
             say(left)
 
     def _exit_status(self) -> int:

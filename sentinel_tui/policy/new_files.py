@@ -5,7 +5,7 @@ Build output is asked about only if it goes into git.
 """
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from sentinel_tui.checkpoints.records import Change, Checkpoint
 from sentinel_tui.policy.verdicts import Requirement
@@ -68,6 +68,13 @@ class NewFiles:
             self.paths |= scratch
             return []
         return rest
+
+    def recall(self, checkpoints: list[Checkpoint], is_waiting: Callable[[str], bool]) -> None:
+        """Takes on again the files that these steps made, in a turn that was killed before it could ask."""
+        changes = (change for each in checkpoints for change in each.changes)
+        added = {f"{self._root}/{each.path}" for each in changes if each.status == "added" and not each.private}
+        self.paths |= {path for path in added if self._may_wait(path) and is_waiting(path)}
+        self.note(checkpoints)
 
     def note(self, checkpoints: Iterable[Checkpoint]) -> None:
         """Keeps those that changed a waiting file, since an undo must take them all back."""

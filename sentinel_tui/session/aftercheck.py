@@ -102,6 +102,14 @@ class AfterCheck:
                 self._tell_agent(await self._keep_or_undo(found, call, needs_answer=True))
             self.new_files.forget(due)
 
+    def recall_new_files(self, checkpoints: Iterable[Checkpoint]) -> None:
+        """For a resumed session, with the checkpoints of the turns that never ended."""
+
+        def lacks_only_scope(path: str) -> bool:
+            return {each.kind for each in self._monitor.overreach(MAIN, [Touch(path, "write")])} == {"scope"}
+
+        self.new_files.recall([each for each in checkpoints if ChangeSet.of([each]).is_traced], lacks_only_scope)
+
     async def _defer_new_files(self, found: Overreach, *, can_wait: bool) -> Overreach:
         can_wait = can_wait and not found.made.changes_git
         rest = await self._worker.run(

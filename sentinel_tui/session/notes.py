@@ -1,6 +1,8 @@
-"""Sentinel's own words for the main agent, such as what the person has undone."""
+"""Sentinel's own words for the main agent, such as what the person has undone, and for the person who quits."""
 
+import shlex
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.clipping import name_some
@@ -23,6 +25,14 @@ class Notes:
     def take(self) -> list[str]:
         notes, self._waiting = self._waiting, []
         return notes
+
+
+def taken_back_words(undo: Checkpoint, root: Path) -> str:
+    named = name_some([change.path for change in undo.changes], MAX_NAMED)
+    return (
+        f"Sentinel took back {named}, since you had not yet agreed to that.\n"
+        f"To keep it: cd {shlex.quote(str(root))} && sentinel checkpoint redo"
+    )
 
 
 def undo_note(checkpoint: Checkpoint) -> str:

@@ -4,6 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from functools import partial
+from itertools import dropwhile
 from typing import Any
 
 from msgspec import structs
@@ -20,6 +21,7 @@ from sentinel_tui.journal.events import (
     Event,
     Minted,
     Prompted,
+    TurnEnded,
 )
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.redaction import Redactor
@@ -41,7 +43,7 @@ from sentinel_tui.session.ledger_watch import LedgerWatch
 from sentinel_tui.session.loading.loader import SetupLoader
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.native_host import NativeSessionHost
-from sentinel_tui.session.notes import Notes, undo_note
+from sentinel_tui.session.notes import Notes, taken_back_words, undo_note
 from sentinel_tui.session.opening import agent_for, id_and_options, why_no_sandbox
 from sentinel_tui.session.own_commands import OwnCommands
 from sentinel_tui.session.pending_cards import PendingCards
@@ -111,6 +113,8 @@ class SessionParts(ABC):
         self._own_command_tasks: set[asyncio.Task[None]] = set()
         self._is_open = False
         self._is_closed = False
+        self.taken_back_at_close = ""
+        """What to tell the person, if closing undid changes whose question was still open."""
         self._build_authority(attended=attended)
         self._lock = lock_session(workspace, self.id)
         self.journal.begin(self.id, workspace.root, self.options)
@@ -325,13 +329,16 @@ class SessionParts(ABC):
         )
 
     def _recall(self) -> None:
-        """Picks up the ceiling, the turn count, and any undo that the agent has not heard of."""
+        """Picks up the ceiling, the turn count, any undo that the agent has not heard of, and a waiting question."""
         self.minter.recall(self.journal.events(self.id, only=Minted))
         self.planning.recall()
         for event in self.journal.events(self.id, since_last=Prompted):
             if isinstance(event, Prompted):
                 self._turns.current = Turn(event.turn)
             self._note_undo(event)
+        recent = self.journal.events(self.id, since_last=TurnEnded)
+        unfinished = dropwhile(lambda event: not isinstance(event, Prompted), recent)
+        self._aftercheck.recall_new_files(event.checkpoint for event in unfinished if isinstance(event, Checkpointed))
 
     # What the parts call back
 
@@ -398,6 +405,8 @@ class SessionParts(ABC):
     def _note_undo(self, event: Event) -> None:
         if isinstance(event, Checkpointed) and event.checkpoint.note.kind in ("undo", "restore", "redo"):
             self.notes.add([undo_note(event.checkpoint)])
+            if self._is_closed and event.checkpoint.note.is_automatic:
+                self.taken_back_at_close = taken_back_words(event.checkpoint, self.workspace.root)
 
     def _on_stray_change(self, checkpoint: Checkpoint, suspect: Suspect) -> None:
         async def check() -> None:

@@ -1,11 +1,15 @@
 """New files outside the Write scope, in a real session. Only the model is scripted."""
 
+import asyncio
+
 import pytest
 
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Asked
 from sentinel_tui.journal.options import Options
 from sentinel_tui.session.session import Session
+from sentinel_tui.session.turns import Turns
+from tests.support.command import run_sentinel
 from tests.support.driver import Driver, bash
 from tests.support.model_server import replies
 from tests.support.repo import write_files
@@ -74,13 +78,33 @@ async def test_no_new_file_escapes_its_question(start, repo):
     assert not (repo / "conftest.py").exists() and not (repo / "hidden.txt").exists()
 
 
-async def test_quitting_takes_back_what_waited(start, repo):
+async def test_quitting_takes_back_what_waited(start, repo, environment):
     async with start(make("a.txt")) as driver:
         need_tracing(driver)
         driver.session.send("Go on.")
         await driver.until(Asked)
         assert (repo / "a.txt").exists()
     assert not (repo / "a.txt").exists()
+    said, command = driver.session.taken_back_at_close.splitlines()
+    assert "a.txt" in said and command.endswith(f"cd {repo} && sentinel checkpoint redo")
+    await asyncio.to_thread(run_sentinel, repo, environment, "checkpoint", "redo", "--yes")
+    assert (repo / "a.txt").exists()
+
+
+async def test_a_resumed_session_asks_what_a_killed_one_could_not(start, repo, monkeypatch):
+    async def never_end(*arguments):
+        pass
+
+    with monkeypatch.context() as killed:
+        killed.setattr(Turns, "_end_turn", never_end)
+        async with start(make("a.txt", "src/b.txt")) as driver:
+            need_tracing(driver)
+            await driver.turn("Go on.")
+    assert (repo / "a.txt").exists() and not driver.cards
+    async with start(resume=driver.session.id, answers=["undo"]) as driver:
+        await driver.turn("Again.")
+    assert [card.title for card in driver.cards] == [NEW_FILES]
+    assert not (repo / "a.txt").exists() and (repo / "src/b.txt").exists()
 
 
 async def test_unattended_only_build_output_stays(start, repo, workspace):

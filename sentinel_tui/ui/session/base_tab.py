@@ -16,7 +16,7 @@ class BaseTab(ABC):
         self.screen, self.bar, self.session_id, self.root = screen, bar, session_id, root
         self.topic = ""
         self.left_behind = ""
-        """What its worktree still holds, once it has closed."""
+        """What its worktree still holds, or what closing took back, once it has closed."""
         self.is_front = False
         self.has_ended_unseen = False
         """A turn or a loop ended while another tab was in front."""

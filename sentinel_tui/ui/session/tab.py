@@ -52,7 +52,9 @@ class Tab(BaseTab):
             self.view.prompting.history.add(draft)
         self._viewers.stop()
         await self.session.close()
-        if self.session.worktree:
+        if self.session.taken_back_at_close:  # Its worktree stays too, for the redo.
+            self.left_behind = self.session.taken_back_at_close
+        elif self.session.worktree:
             self.left_behind = await asyncio.to_thread(leave, self.session.workspace)
 
     def parting_words(self) -> list[str]:
