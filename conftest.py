@@ -6,12 +6,20 @@ import os
 import pytest
 
 from sentinel_tui.repo.garbage import collect_around_imports
+from sentinel_tui.sandbox.backend_names import BACKENDS
 from tests.support import isolation
+from tests.support.backends import INSTALLED, skip_without
 
 REASON = "another maker's program runs only in a network namespace, and none can be made here"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--sandbox-backend", choices=BACKENDS, help="the back end for each test that does not name one")
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*features): is skipped on a sandbox back end that lacks one of these")
+    os.environ["PATH"] += os.pathsep + str(INSTALLED)
     config.addinivalue_line("markers", "third_party: runs another maker's program, so it needs a network namespace")
     # By default the collector takes a sixth of a worker's time.
     collect_around_imports()
@@ -24,6 +32,8 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        skip_without(item, *marker.args)
     if item.get_closest_marker("third_party") and not isolation.isolated():
         if os.environ.get("CI") == "true":
             pytest.fail(REASON, pytrace=False)

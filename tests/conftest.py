@@ -5,11 +5,19 @@ from pathlib import Path
 import pytest
 
 from sentinel_tui.journal.options import Options
+from sentinel_tui.sandbox.backend_names import BACKEND_VARIABLE
 from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.workspace import Workspace
+from tests.support.backends import backend_of, usual_backend
 from tests.support.driver import Driver
 from tests.support.model_server import replies
 from tests.support.repo import make_repo
+
+
+@pytest.fixture
+def backend(request):
+    """The sandbox's back end, by name. `on_both` sets it."""
+    return backend_of(request.node) or usual_backend()
 
 
 @pytest.fixture
@@ -18,7 +26,7 @@ def repo(tmp_path):
 
 
 @pytest.fixture
-def environment(tmp_path):
+def environment(tmp_path, request):
     """Nothing of the machine's but its PATH. TMPDIR is moved so that the repository is not scratch space.
 
     Most tests are of cards, so the level is `new`. A test of the other level gives `ask="irreversible"`.
@@ -31,6 +39,7 @@ def environment(tmp_path):
         "PATH": path,
         "LANG": "C.UTF-8",
         "SENTINEL_ASK": "new",
+        BACKEND_VARIABLE: backend_of(request.node) or "",
         **{name: str(folder) for name, folder in folders.items()},
     }
 

@@ -8,6 +8,7 @@ from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.cli.common import add_ask_option, here
 from sentinel_tui.errors import UsageError
 from sentinel_tui.journal.options import Options
+from sentinel_tui.sandbox.backend_names import BACKENDS
 from sentinel_tui.workspace.config import Config, load_config, with_default_agent
 from sentinel_tui.workspace.options import read_budget, read_count, read_duration, read_price, read_url
 
@@ -33,6 +34,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
     add("--worktree", action="store_true", default=None, help="work in a new worktree that is ready to build")
     add("--team", action="store_true", default=None, help="a read-only orchestrator that delegates all work")
     add("--sandbox", action=BooleanOptionalAction, help="contain commands (default: wherever that is possible)")
+    add("--sandbox-backend", choices=BACKENDS, help="what contains them (default: the best that works here)")
     add("--write", metavar="PATH", action="append", help="a path that the task may write, in place of the preflight")
     add("--exec", metavar="CMD", action="append", help="a command that the task may run, in place of the preflight")
     add(
@@ -48,6 +50,8 @@ def add_agent_options(parser: ArgumentParser) -> None:
 def options_from(arguments: Namespace, config: Config | None = None) -> Options:
     if arguments.ask == "irreversible" and arguments.sandbox is False:
         raise UsageError("--ask irreversible needs the sandbox. Leave out --no-sandbox, or use --ask new.")
+    if arguments.sandbox_backend and arguments.sandbox is False:
+        raise UsageError("--sandbox-backend needs the sandbox. Leave out --no-sandbox.")
     if arguments.worktree and arguments.resume is not None:
         raise UsageError("A resumed session goes on in the tree that it had. Leave out --worktree.")
     implied = None
@@ -65,6 +69,7 @@ def options_from(arguments: Namespace, config: Config | None = None) -> Options:
         worktree=arguments.worktree,
         ask=arguments.ask,
         sandbox=arguments.sandbox,
+        sandbox_backend=arguments.sandbox_backend,
         write=arguments.write and tuple(arguments.write),
         exec=arguments.exec and tuple(arguments.exec),
         turn_limit=arguments.turns,

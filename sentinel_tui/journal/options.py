@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sentinel_tui.sandbox.backend_names import BackendName
+
 
 class Options(Struct, frozen=True, omit_defaults=True):
     """None means "not given": a resumed session then keeps what it had, and a new one takes the default."""
@@ -35,3 +37,4 @@ class Options(Struct, frozen=True, omit_defaults=True):
     worktree: bool | None = None
     """Asks for a new worktree. A session clears it, since it then has its tree."""
     effort: str | None = None
+    sandbox_backend: BackendName | None = None

@@ -102,3 +102,9 @@ def _is_other_root(pid: int, is_root: Callable[[psutil.Process], bool]) -> bool:
     with suppress(*UNREADABLE):
         return pid != os.getpid() and is_root(psutil.Process(pid))
     return False
+
+
+def is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from sentinel_tui.repo.paths import Locations
+from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.lineage import Lineage
 from sentinel_tui.sandbox.mount_table import MountTable
@@ -16,7 +17,6 @@ from sentinel_tui.sandbox.write_rules import WriteRules
 if TYPE_CHECKING:
     from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
 
-BackendName = Literal["bubblewrap", "portable"]
 Wall = Literal["outside", "protected", "secret", "home", "socket", "port"]
 """What a command is refused: a write outside the tree, a write to a protected file, a read of a secret, a read of the
 home folder while sealed, a connection to a Unix socket of the host's, and one to a port of the host's loopback."""
@@ -127,6 +127,9 @@ class Backend(Protocol):
 
     def launcher(self, launch: Launch) -> tuple[Sequence[str], str]:
         """Returns the arguments that run it, and the text for another shell, which also follows the final `cd`."""
+
+    def release(self, mark: str) -> None:
+        """The command has ended, though it may have left processes."""
 
     def revive(self) -> None:
         """Starts again whatever has died since the last command."""

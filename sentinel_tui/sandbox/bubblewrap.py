@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from sentinel_tui.sandbox.backend import BackendName, Feature, Launch, Network, Surroundings, Wall
+from sentinel_tui.sandbox.backend import Feature, Launch, Network, Surroundings, Wall
+from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.lineage import Lineage, mark_of, mark_option, marks_inside, starts_in_namespace
 from sentinel_tui.sandbox.namespaces import Namespaces
@@ -54,6 +55,9 @@ class Bubblewrap:
             late_filter=traced.late_filter if traced else None,
             limits=launch.limits,
         )
+
+    def release(self, mark: str) -> None:
+        """Its mount goes with its last process."""
 
     def revive(self) -> None:
         self._namespaces.revive()

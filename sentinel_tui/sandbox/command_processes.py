@@ -6,7 +6,7 @@ from contextlib import suppress
 import psutil
 
 from sentinel_tui.repo.environment import COMMAND_MARK
-from sentinel_tui.repo.process_tree import UNREADABLE, end_family, family, marks_of
+from sentinel_tui.repo.process_tree import UNREADABLE, end_family, family, is_alive, marks_of
 from sentinel_tui.sandbox.lineage import mark_of
 from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.sandbox.sockets import link_of, listening_sockets
@@ -31,7 +31,7 @@ class CommandProcesses:
 
     def are_running(self) -> bool:
         """It searches all of the machine's processes only once those from the last search have ended."""
-        return any(map(_is_alive, self._known)) or bool(self._search())
+        return any(map(is_alive, self._known)) or bool(self._search())
 
     def ports(self) -> set[int]:
         """The TCP ports that they listen on."""
@@ -70,9 +70,3 @@ class CommandProcesses:
         # psutil would look in the host's network.
         handles = {link_of(process.pid, f"fd/{name}") for name in os.listdir(f"/proc/{process.pid}/fd")}
         return {port for inode, port in listening_sockets(process.pid).items() if f"socket:[{inode}]" in handles}
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False

@@ -8,7 +8,6 @@ from shlex import join, quote
 from sentinel_tui.sandbox.mount_table import Option
 
 _REPORT = "/dev/.cwd"
-_REPORTING = f"pwd 2>/dev/null >{_REPORT}; trap 'pwd 2>/dev/null >{_REPORT}' EXIT; eval \"set --; $1\""
 MAX_TRIES = 20
 """Each try leaves out the sockets that have gone, so only another one going at that very moment fails it."""
 START_SIGNAL = "/dev/./null"
@@ -67,7 +66,7 @@ def write_launcher(
     start = [bash, "-p", "-c", limits + _WITH_STDERR, "bash", *shell, "-p", "-c"]
     text = _SCRIPT.format(
         plain=join([*start, command]),
-        reporting=join(["--bind", str(report), _REPORT, "--", *start, _REPORTING, "bash", command]),
+        reporting=join(["--bind", str(report), _REPORT, "--", *start, reporting_cd(_REPORT), "bash", command]),
         kept="|".join(map(quote, ["PATH", *kept])),
         added=join(f"{name}={value}" for name, value in added.items()),
         options="\n".join(map(_script_line, options)),
@@ -79,8 +78,20 @@ def write_launcher(
     if "\0" in text:
         raise ValueError("the command holds a null byte")
     script.write_bytes(os.fsencode(text))
-    argv, where = [*prefix, bash, "-p", str(script)], quote(str(report))
-    return argv, (
+    argv = [*prefix, bash, "-p", str(script)]
+    return argv, following_cd(argv, str(report))
+
+
+def reporting_cd(report: str) -> str:
+    """Text for `bash -c` that runs its first argument, and keeps the working folder's path in the file `report`."""
+    write = f"pwd 2>/dev/null >{quote(report)}"
+    return f'{write}; trap {quote(write)} EXIT; eval "set --; $1"'
+
+
+def following_cd(argv: Sequence[str], report: str) -> str:
+    """Text for another shell, which runs a launcher and then moves to the folder in the file `report`."""
+    where = quote(report)
+    return (
         f"{join(argv)} from-a-shell && sentinel_code=0 || sentinel_code=$?; "
         f'[ -s {where} ] && builtin cd -- "$(<{where})" 2>/dev/null; (exit $sentinel_code)'
     )

@@ -38,7 +38,7 @@ _HOME_CACHES = {
     **{f".gradle/{name}": "gradle" for name in ("caches", "daemon", "native", "wrapper", ".tmp")},
 }
 """The writable tool caches under the home folder, each with its program. A missing one is made if that is installed."""
-_CACHE_VARIABLES = ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
+CACHE_VARIABLES = ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
 _DELETE_REFS = {"refs/heads/": ("branch", "update-ref", "gh", "glab"), "refs/stash": ("stash", "update-ref")}
 MAX_SECRET_MOUNTS = 36
 """With more secrets than this in the tree, the tracer rules on reads, and those at the tree's top alone get mounts."""
@@ -157,7 +157,7 @@ class MountPlanner:
     def _find_caches(self) -> list[str]:
         locations, on_path = self._locations, self._environment.get("PATH", "")
         caches = {real(f"{locations.home}/{name}"): program for name, program in _HOME_CACHES.items()}
-        named = [real(value) for name in _CACHE_VARIABLES if os.path.isabs(value := self._environment.get(name, ""))]
+        named = [real(value) for name in CACHE_VARIABLES if os.path.isabs(value := self._environment.get(name, ""))]
         usual = [path for path, program in caches.items() if os.path.isdir(path) or shutil.which(program, path=on_path)]
         if not os.path.isdir(locations.home):
             return []

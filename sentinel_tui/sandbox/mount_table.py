@@ -95,6 +95,9 @@ class MountTable:
     def access(self, path: str) -> Access:
         return next(self._mounts[each] for each in upwards(path) if each in self._mounts)
 
+    def entries(self) -> dict[str, Access]:
+        return dict(self._mounts)
+
     def fixed(self) -> frozenset[str]:
         """The mount points, and the folders above them."""
         return frozenset(folder for path in self._mounts if self._differs(path) for folder in upwards(path))
@@ -161,6 +164,10 @@ class MountTable:
                 self._mounts[each] = "read"
         if self.access(path) == "write" and os.path.exists(path):
             self._mounts[path] = "read"
+
+    def close(self, path: str) -> None:
+        """Takes away writing at a listed path, but not at those listed beneath it."""
+        self._mounts[path] = "read"
 
     def options(self) -> list[Option]:
         mounts = self.added()

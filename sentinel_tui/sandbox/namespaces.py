@@ -36,7 +36,7 @@ def explain(failure: str) -> NoSandbox:
 
 
 def script(name: str) -> list[str]:
-    return [os.path.realpath(sys.executable), "-I", "-S", str(Path(__file__).with_name(name))]
+    return [os.path.realpath(sys.executable), "-I", "-S", str(Path(__file__).parent / name)]
 
 
 class Namespaces:

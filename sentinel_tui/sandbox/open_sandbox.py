@@ -369,6 +369,7 @@ class OpenSandbox:
         self._running.pop(mark, None)
         for cover in self._env_covers.pop(mark, ()):
             cover.close()
+        self.backend.release(mark)
         self.lineage.end(mark)
         self.broker.end(mark)
         self.tracer.flush(mark)

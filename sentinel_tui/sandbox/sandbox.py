@@ -3,6 +3,7 @@
 import asyncio
 import os
 import subprocess
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 from sentinel_tui.repo.git import GitError
 from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.sandbox.backend import Backend, Surroundings
+from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.git_support import GitSupport
 from sentinel_tui.sandbox.held_installs import InstallCallback
@@ -43,8 +45,11 @@ class Sandbox:
         tree_id: str,
         is_gated: GatePredicate,
         seal_settings: Callable[[], SealSettings],
+        backend: BackendName | None = None,
     ) -> None:
-        """All trees share `state_folder`, and `tree_id` names this one's files there."""
+        """All trees share `state_folder`, and `tree_id` names this one's files there. With no `backend`, the best
+        that works here is taken.
+        """
         self.root = locations.root
         self._locations = locations
         self._state_folder = state_folder
@@ -53,6 +58,9 @@ class Sandbox:
         self._seal_settings = seal_settings
         self._opened: OpenSandbox | None = None
         self._changed: set[str] = set()
+        self._wanted_backend = backend
+        self.why_no_bubblewrap = ""
+        """Why that back end was tried and passed over, or ''."""
         self.why_untraced = ""
         """Why the open sandbox cannot trace writes, or ''."""
         self.holds_env_files = False
@@ -83,9 +91,20 @@ class Sandbox:
 
     async def open(self, environment: Mapping[str, str]) -> str:
         """Returns '' once a command has run inside, or else why there is no sandbox and how to get one."""
+        self.why_no_bubblewrap = ""
+        if self._wanted_backend:
+            return await self._open(self._wanted_backend, environment)
+        if sys.platform != "linux":
+            return await self._open("portable", environment)
+        self.why_no_bubblewrap = await self._open("bubblewrap", environment)
+        if self.why_no_bubblewrap and await self._open("portable", environment):
+            return self.why_no_bubblewrap  # Its fix gives the better sandbox.
+        return ""
+
+    async def _open(self, name: BackendName, environment: Mapping[str, str]) -> str:
         await self.close()
         try:
-            self._opened = opened = await asyncio.to_thread(self._build, environment)
+            self._opened = opened = await asyncio.to_thread(self._build, name, environment)
             opened.broker.on_connection = self.on_connection
             opened.holds_env_files = self.holds_env_files
             # Tracing is tried first, since without it each secret of a large tree costs a mount.
@@ -194,9 +213,8 @@ class Sandbox:
         changed, self._changed = self._changed, set()
         return changed
 
-    def _build(self, environment: Mapping[str, str]) -> "OpenSandbox":
+    def _build(self, name: BackendName, environment: Mapping[str, str]) -> "OpenSandbox":
         # Here, in a thread, so that the agent need not wait for these to be imported.
-        from sentinel_tui.sandbox.bubblewrap import Bubblewrap
         from sentinel_tui.sandbox.open_sandbox import OpenSandbox
         from sentinel_tui.sandbox.session_tmp import SessionTmp
 
@@ -208,7 +226,7 @@ class Sandbox:
 
         def make_backend(tracer: "Tracer") -> Backend:
             find = partial(find_program, search_path=environment.get("PATH", ""), is_trusted=is_trusted)
-            return Bubblewrap(
+            return backend_class(name)(
                 Surroundings(
                     locations, environment, session_tmp.folder, find, tracer, self.on_connection, self.on_servers
                 )
@@ -243,6 +261,8 @@ class Sandbox:
 
     async def _start_tracing(self, opened: "OpenSandbox") -> str:
         """Returns '' once a traced command has run, or else why none can."""
+        if "write_tracing" not in opened.backend.features:
+            return f"The {opened.backend.name} sandbox cannot trace writes."
         opened.tracer.on_waiting = self.on_waiting_write
         opened.installs.serve(self.on_install)
         why = await asyncio.to_thread(opened.tracer.start)
@@ -259,8 +279,8 @@ class Sandbox:
 
     async def _probe_overlays(self, opened: "OpenSandbox", trace_folder: Path | None) -> str:
         """Tries a command with overlays, and if that fails, without. Returns what went wrong, or ''."""
-        opened.has_overlays = True
-        if not await self._probe(SandboxProfile(is_strict=True), trace_folder):
+        opened.has_overlays = "cache_layers" in opened.backend.features
+        if opened.has_overlays and not await self._probe(SandboxProfile(is_strict=True), trace_folder):
             return ""
         opened.has_overlays = False
         return await self._probe(SandboxProfile(), trace_folder)
@@ -280,3 +300,13 @@ class Sandbox:
         if not ran.returncode:
             return ""
         return ran.stderr.decode(errors="replace") + "\n"
+
+
+def backend_class(name: BackendName) -> Callable[[Surroundings], Backend]:
+    if name == "portable":
+        from sentinel_tui.sandbox.portable.backend import Portable
+
+        return Portable
+    from sentinel_tui.sandbox.bubblewrap import Bubblewrap
+
+    return Bubblewrap

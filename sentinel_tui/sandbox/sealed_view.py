@@ -159,12 +159,8 @@ class SealedView:
         for path in sorted(found.system):
             if self.access(path) != "read":
                 self._add(path, "read", path)
-        # Projects are kept in such places too, beside this one or on their own.
         beside = os.path.dirname(self._locations.root)
-        others = [entry.path for entry in list_folder("/opt") if os.path.lexists(f"{entry.path}/.git")]
-        if within_any(beside, ("/opt", "/usr/src", "/usr/local/src")):
-            others.append(beside)
-        for path in sorted({*others, *_private_in("/etc", depth=3), *_private_in("/opt", depth=1)}):
+        for path in private_in_system(self._locations.root):
             if self.access(path) != "read" and path != beside:
                 continue
             if os.path.isdir(path):
@@ -251,6 +247,16 @@ class SealedView:
                 self.make_mount_point(os.path.dirname(link), is_folder=True)
                 with suppress(FileExistsError):
                     os.symlink(target, self._backing(link))
+
+
+def private_in_system(root: str) -> list[str]:
+    """What lies in the system's folders and is no part of the system."""
+    # Projects are kept in such places too, beside this one or on their own.
+    beside = os.path.dirname(root)
+    others = [entry.path for entry in list_folder("/opt") if os.path.lexists(f"{entry.path}/.git")]
+    if within_any(beside, ("/opt", "/usr/src", "/usr/local/src")):
+        others.append(beside)
+    return sorted({*others, *_private_in(os.path.realpath("/etc"), depth=3), *_private_in("/opt", depth=1)})
 
 
 def _make_entry(parent: int, name: str, *, is_folder: bool) -> bool:

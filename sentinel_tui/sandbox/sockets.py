@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 _BOUND = re.compile(rb"^\S+: (?:\S+ +){5}\d+ ([^@\n].*)$", re.MULTILINE)
@@ -32,6 +33,13 @@ def is_socket(path: str) -> bool:
     with suppress(OSError):
         return stat.S_ISSOCK(os.stat(path).st_mode)
     return False
+
+
+def listen_at(path: Path) -> socket.socket:
+    """A Unix socket, at a path that may be too long for an address."""
+    with TemporaryDirectory(dir="/tmp") as short:
+        os.symlink(path.parent, f"{short}/link")
+        return socket.create_server(f"{short}/link/{path.name}", family=socket.AF_UNIX)
 
 
 def peer_of(line: socket.socket) -> int:
@@ -62,7 +70,7 @@ class HostSockets:
         points = (line.split()[4] for line in os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines())
         self._mounted = set(filter(is_socket, points))
 
-    def paths(self, session_pid: int) -> set[str]:
+    def paths(self, session_pid: int | None = None) -> set[str]:
         found = set(self._mounted)
         names = {name for pid in self._namespace_pids for name in bound_names(pid)}
         relative = {name for name in names if not name.startswith("/")}
@@ -75,7 +83,8 @@ class HostSockets:
         # Some servers bind under one name and then rename the socket.
         moved = {os.path.dirname(name) for name in absolute if not os.path.lexists(name)}
         if moved:
-            found |= {path for folder in moved for path in _specials_in(folder)} - bound_names(session_pid)
+            own = bound_names(session_pid) if session_pid else set()
+            found |= {path for folder in moved for path in _specials_in(folder)} - own
         return {os.path.realpath(path) for path in found if is_socket(path)}
 
 
@@ -139,6 +148,16 @@ def clients_of(session_pid: int, client: tuple[str, int], server: tuple[str, int
     local, remote = _as_in_table(*client), _as_in_table(*server)
     rows = [row for row in _tcp_rows(session_pid) if row.local.endswith(local) and row.remote.endswith(remote)]
     return holders_of(session_pid, [row.inode for row in rows])
+
+
+def clients_of_relay(pid: int) -> list[int]:
+    """The processes at the other end of the TCP connection that a relay has accepted, in the relay's own network."""
+    handles = {link_of(pid, f"fd/{handle}") for handle in os.listdir(f"/proc/{pid}/fd")}
+    rows = list(_tcp_rows(pid))
+    ends = [(row.remote, row.local) for row in rows if f"socket:[{row.inode}]" in handles]
+    # An IPv6 socket has the IPv4 address at the end of its own.
+    clients = [row for row in rows for far, near in ends if row.local.endswith(far) and row.remote.endswith(near)]
+    return holders_of(pid, [row.inode for row in clients])
 
 
 def _as_in_table(address: str, port: int) -> str:

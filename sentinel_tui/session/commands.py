@@ -10,6 +10,7 @@ from sentinel_tui.policy.levels import AskLevel, level_in_force
 from sentinel_tui.repo.environment import COMMAND_MARK, without_provider_keys
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox import process
+from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.session.step import Step
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
@@ -27,6 +28,7 @@ class CommandRunner:
         heartbeat: str,
         why_no_sandbox: str,
         wanted_level: AskLevel | None,
+        backend: BackendName | None,
     ) -> None:
         """With `why_no_sandbox`, none is tried. The reaper records in `heartbeat` until when commands lived."""
         self._workspace = workspace
@@ -37,7 +39,7 @@ class CommandRunner:
         self._expects_commands = False
         self._has_tried = asyncio.Event()
         self.reaper = Reaper(workspace.state)
-        self.sandbox = build_sandbox(workspace, locations)
+        self.sandbox = build_sandbox(workspace, locations, backend)
         self.why_no_sandbox = why_no_sandbox
         """Why commands run uncontained, or ''. It is final once `open` has returned."""
 

@@ -60,7 +60,9 @@ class Jobs:
             return
         from sentinel_tui.sandbox.command_processes import CommandProcesses  # psutil would hold up the first frame.
 
-        processes = CommandProcesses(step.mark, self._commands.reaper, is_contained=bool(step.sandboxed))
+        backend = self._commands.sandbox.backend
+        is_marked = bool(step.sandboxed and backend and "private_processes" in backend.features)
+        processes = CommandProcesses(step.mark, self._commands.reaper, is_contained=is_marked)
         first_output = _whole_lines(output.encode(errors="replace")[-MAX_LATE_OUTPUT:])
         self._candidates.append(Job(step, first_output, processes))
         if self._watcher is None or self._watcher.done():

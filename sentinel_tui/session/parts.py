@@ -165,6 +165,7 @@ class SessionParts(ABC):
             heartbeat=self.timeline.heartbeat,
             why_no_sandbox=why_no_sandbox(self.kind, self.options),
             wanted_level=self.options.ask,
+            backend=self.options.sandbox_backend,
         )
         self._aftercheck = AfterCheck(
             monitor=self.monitor,

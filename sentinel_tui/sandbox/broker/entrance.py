@@ -4,11 +4,9 @@ import os
 import re
 import shlex
 import shutil
-import socket
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import get_args
 
 from sentinel_tui.sandbox.broker.host import Host
@@ -16,6 +14,7 @@ from sentinel_tui.sandbox.broker.messages import Kind
 from sentinel_tui.sandbox.broker.signing import PROGRAM_SETTINGS
 from sentinel_tui.sandbox.git_support import with_settings
 from sentinel_tui.sandbox.processes import Start
+from sentinel_tui.sandbox.sockets import listen_at
 
 _ASKS_FOR_LOGINS = ("git-remote-http", "git-remote-https", "git-lfs")
 
@@ -31,10 +30,7 @@ class Entrance:
             words = [os.path.realpath(sys.executable), *_shim_arguments(inside), f"{inside}/socket", kind]
             (folder / kind).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
             (folder / kind).chmod(0o700)
-        # The folder's own path may be too long for a socket's address.
-        with TemporaryDirectory(dir="/tmp") as short:
-            os.symlink(folder, f"{short}/link")
-            self.listener = socket.create_server(f"{short}/link/socket", family=socket.AF_UNIX)
+        self.listener = listen_at(folder / "socket")
         self.listener.setblocking(False)
 
     def close(self) -> None:

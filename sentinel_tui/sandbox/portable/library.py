@@ -1,0 +1,89 @@
+"""Finds the library, and keeps one Node process that turns its settings into command lines."""
+
+import json
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from sentinel_tui.repo.system_programs import SYSTEM_PATH
+from sentinel_tui.sandbox.advice import how_to_install
+from sentinel_tui.sandbox.namespaces import NoSandbox
+
+PACKAGE = "@anthropic-ai/sandbox-runtime"
+VERSION = "0.0.78"
+"""The functions that take settings for one command are not in its public index, so no other version will do."""
+INSTALL = f"npm install -g {PACKAGE}@{VERSION}"
+SEATBELT = "/usr/bin/sandbox-exec"
+
+
+class Library:
+    """Used on one thread at a time."""
+
+    def __init__(self, find: Callable[[str], str | None], platform: str) -> None:
+        node, program = find("node"), find("srt")
+        if not node:
+            raise NoSandbox(f"The portable sandbox needs Node 20.11. Install it: {_how_to_get_node(platform)}")
+        folder = Path(os.path.realpath(program)).parents[1] if program else None
+        if _version_in(folder) != VERSION:
+            raise NoSandbox(f"The portable sandbox needs {PACKAGE} {VERSION}. Install it: {INSTALL}")
+        self._argv = [node, str(Path(__file__).with_name("wrap.mjs")), str(folder), platform]
+        self._platform = platform
+        self._process = self._start()
+
+    def command_line(self, settings: Mapping[str, object], folder: Path) -> list[str]:
+        """It must be run in `folder`, which must not be writable inside. Raises OSError if the library refuses."""
+        if self._process.poll() is not None:
+            self.close()
+            self._process = self._start()
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(json.dumps({"folder": str(folder), "settings": settings}).encode() + b"\n")
+            self._process.stdin.flush()
+        line = self._process.stdout.readline()
+        if not line:
+            said = self._process.stderr.read().decode(errors="replace").splitlines()
+            raise OSError(f"{PACKAGE} stopped: {next((each for each in said if 'Error' in each), 'it gave no reason')}")
+        reply = json.loads(line)
+        if "error" in reply:
+            raise OSError(f"{PACKAGE} refused the settings: {reply['error']}")
+        words = shlex.split(reply["command"])
+        if self._platform == "darwin":
+            return words[words.index(SEATBELT) :]  # Its own variables come before that. Sentinel sets its own.
+        return _for_a_session(words)
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError), self._process:
+            self._process.kill()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        pipe = subprocess.PIPE
+        return subprocess.Popen(
+            self._argv, stdin=pipe, stdout=pipe, stderr=pipe, cwd="/", env={"PATH": SYSTEM_PATH}, start_new_session=True
+        )
+
+
+def _how_to_get_node(platform: str) -> str:
+    return f"{'brew install node' if platform == 'darwin' else how_to_install('nodejs npm')} && {INSTALL}"
+
+
+def _version_in(folder: Path | None) -> str:
+    with suppress(OSError, ValueError, AttributeError):
+        if folder and (manifest := json.loads((folder / "package.json").read_bytes())).get("name") == PACKAGE:
+            return str(manifest.get("version"))
+    return ""
+
+
+def _for_a_session(words: list[str]) -> list[str]:
+    """Makes bubblewrap act as Seatbelt does: jobs outlive their command, and a write to a hidden folder fails."""
+    words.remove("--die-with-parent")
+    while "--setenv" in words:
+        at = words.index("--setenv")
+        del words[at : at + 3]
+    last_mounts = {words[at + 2]: word for at, word in enumerate(words) if word in ("--bind", "--ro-bind")}
+    hidden = [words[at + 1] for at, word in enumerate(words) if word == "--tmpfs"]
+    at = words.index("--dev")
+    words[at:at] = [word for path in hidden if path not in last_mounts for word in ("--remount-ro", path)]
+    return words

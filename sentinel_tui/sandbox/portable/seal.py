@@ -1,0 +1,108 @@
+"""The seal where nothing can be mounted: all but the system and toolchains is denied, and HOME is a stand-in."""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from sentinel_tui.repo.paths import Locations, within, within_any
+from sentinel_tui.sandbox.cache_layer import CacheLayer
+from sentinel_tui.sandbox.mount_table import Access, MountTable
+from sentinel_tui.sandbox.path_index import list_folder
+from sentinel_tui.sandbox.portable.home import StandInHome
+from sentinel_tui.sandbox.scratch_home import ScratchHome
+from sentinel_tui.sandbox.seal_settings import SealSettings, bytes_in
+from sentinel_tui.sandbox.sealed_view import private_in_system
+from sentinel_tui.sandbox.settings_copy import without_credentials
+from sentinel_tui.sandbox.temp_files import PrivateTempFiles, TempOwnership
+from sentinel_tui.sandbox.toolchains import Toolchains, read_text
+from sentinel_tui.sandbox.write_rules import WriteRules
+
+_OF_THE_SYSTEM = ("/dev", "/proc", "/System", "/Library", "/Applications", "/private")
+"""Beside `toolchains.SYSTEM`. All but the first two are macOS's."""
+MAX_PRIVATE_TEMP_FILES = 200
+"""A temp folder with more is denied as a whole. The command's own TMPDIR is elsewhere."""
+
+
+class PortableSeal:
+    def __init__(
+        self,
+        locations: Locations,
+        environment: Mapping[str, str],
+        settings: SealSettings,
+        folder: Path,
+        layer: Path,
+        scratch: str,
+    ) -> None:
+        """`scratch` is a temp folder of the session's own."""
+        self._locations = locations
+        markers = folder / "own-temp"
+        markers.mkdir(parents=True, exist_ok=True)
+        # Nothing can be writable in a hidden folder that lies in a writable one.
+        if within_any(os.path.realpath(layer), (locations.root, *locations.temp)):
+            layer = Path(scratch, f"layer-{folder.name}")
+        self._layer = CacheLayer(layer, folder / "layer", bytes_in(settings.limits.caches))
+        self._max_file_bytes = bytes_in(settings.limits.disk)
+        found = Toolchains(locations, environment, settings)
+        self._home = StandInHome(locations.home, locations.root, found, self._layer)
+        self._writes_to_home = ScratchHome(self._home.home, locations.home)
+        self.variables = self._home.variables(environment, settings) | {"TMPDIR": f"{scratch}/tmp"}
+        self._access = _access(locations, found)
+        self._temp = TempOwnership(str(markers), locations.temp)
+        kept = {locations.root, locations.home, scratch, *locations.own, *locations.temp, *found.shown}
+        self._private_temp = PrivateTempFiles(self._temp, kept)
+        self._shared_temp: set[str] = set()
+
+    def share_temp_file(self, path: str) -> None:
+        self._temp.claim(path)
+        self._shared_temp.add(path)
+
+    def table(self) -> MountTable:
+        self._home.refresh()
+        access = dict(self._access)
+        for folder in self._locations.temp:
+            private = list(self._private_temp.search(folder))
+            access.update(dict.fromkeys(private if len(private) <= MAX_PRIVATE_TEMP_FILES else [folder], "absent"))
+        mounts = MountTable(given=access)
+        for path in sorted(self._shared_temp):
+            if mounts.access(path) != "write" and os.path.realpath(path) == path:
+                mounts.allow(path)
+        return mounts
+
+    def start(self, mounts: MountTable, cwd: str) -> str:
+        # These lie in Sentinel's own folder, which the table hides last.
+        for path in (self._home.top, *self._home.caches.values()):
+            mounts.allow(path)
+        for path in self._home.copies:
+            mounts.protect(path)
+        return f"ulimit -f {self._max_file_bytes >> 10} 2>/dev/null; "
+
+    def restrict(self, rules: WriteRules, mounts: MountTable) -> None:
+        """No command is traced."""
+
+    def limits_passed(self, output: str, running: Collection[str]) -> list[str]:
+        return []
+
+    def take_notes(self) -> list[str]:
+        own = {*self._home.links, *(path.removeprefix(self._home.top) for path in self._home.copies)}
+        return self._writes_to_home.review(own)
+
+    def tidy(self) -> None:
+        self._temp.forget_missing()
+
+    def close(self) -> None:
+        self._layer.close()
+
+
+def _access(locations: Locations, found: Toolchains) -> dict[str, Access]:
+    """The library starts from a machine that can be read, so each folder at its top is denied by name."""
+    system = {*found.system, *_OF_THE_SYSTEM}
+    others = [entry.path for entry in list_folder("/") if not entry.is_symlink() and entry.path not in system]
+    access: dict[str, Access] = dict.fromkeys(found.system, "read")
+    denied = (*others, *private_in_system(locations.root), locations.home, found.account_home)
+    access.update(dict.fromkeys((path for path in denied if path != "/"), "absent"))
+    access.update(dict.fromkeys(filter(os.path.exists, (*found.shown, *found.caches)), "read"))
+    for path in found.settings:
+        text = read_text(path)
+        access[path] = "read" if without_credentials(text) == text else "copy"
+    access.update(dict.fromkeys((path for path in locations.temp if not within(locations.home, path)), "write"))
+    return access
