@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.shell import old_bash
 from sentinel_tui.shell.lexer import check_depth
 from sentinel_tui.shell.syntax import Part, Text, Unreadable, Variable
 
@@ -87,6 +88,7 @@ def _numbers(text: str) -> list[str]:
         raise Unreadable("a brace expansion is too large to follow")
     width = 0
     if any(re.match(r"-?0\d", end) for end in found.groups()):
+        old_bash.check_padded_range()
         width = max(map(len, found.groups()))
     if first <= last:
         step = 1

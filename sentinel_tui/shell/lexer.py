@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.shell import old_bash
 from sentinel_tui.shell.dialects import AFTER_A_DOLLAR, AFTER_A_NAME, check_word
 from sentinel_tui.shell.syntax import (
     Arithmetic,
@@ -100,6 +101,7 @@ class Lexer(ABC):
         if not parts:
             raise Unreadable("a word is missing")
         check_word(parts)
+        old_bash.check_word(parts, ends_text=self.at >= len(text))
         return parts
 
     def read_heredocs(self) -> None:
@@ -118,6 +120,8 @@ class Lexer(ABC):
                     raise Unreadable("a heredoc's line is continued where that may move its end")
             if self.in_substitution and any(line.startswith(delimiter) and ")" in line for line in lines):
                 raise Unreadable("a heredoc ends on the line that closes its substitution")
+            if self.in_substitution:
+                old_bash.check_heredoc_in_substitution(body)
             inner = type(self)(body, self.depth, self.fixed_span or (start, self.at))
             if quoted:
                 redirect.target = body
@@ -246,13 +250,14 @@ class Lexer(ABC):
         return Text("$", quoted)
 
     def _substituted(self) -> Node:
-        waiting, was_inside = self.heredocs, self.in_substitution
+        start, waiting, was_inside = self.at, self.heredocs, self.in_substitution
         self.heredocs, self.in_substitution = [], True
         self.descend()
         body = self.commands()
         if not self.text.startswith(")", self.at) or self.heredocs:
             raise Unreadable("a substitution is not closed")
         self.at += 1
+        old_bash.check_substitution(self.text, start, self.at)
         self.depth -= 1
         self.heredocs, self.in_substitution = waiting, was_inside
         return body

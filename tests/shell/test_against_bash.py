@@ -12,6 +12,7 @@ from random import Random
 import pytest
 
 from sentinel_tui.repo.paths import Locations
+from sentinel_tui.shell import old_bash
 from sentinel_tui.shell.values import DIGITS, Matched, Unknown
 from tests.shell.samples import Harmless, mutated
 from tests.shell.spy import read_calls
@@ -24,6 +25,13 @@ for word; do line="$line\x1f$word"; done
 printf '%s\x1e' "$line" >"/dev/fd/$LOG"
 exit {status}
 """
+
+
+@pytest.fixture(autouse=True)
+def version_of_bash(monkeypatch):
+    """Put bash 3.2 first on PATH to hold the reader to that one."""
+    if subprocess.check_output([BASH, "-c", "echo $BASH_VERSINFO"]) == b"3\n":
+        monkeypatch.setattr(old_bash, "IS_INSTALLED", True)
 
 
 class Bench:
@@ -108,6 +116,43 @@ def test_all_that_bash_does_was_reported(tmp_path, mutates):
         failures += [(command, missed)] if missed else []
     assert not sorted(failures, key=lambda failure: len(failure[0]))[:5]
     assert understood > ROUNDS // 8
+
+
+def test_no_text_in_a_substitution_runs_unreported(tmp_path):
+    bench = Bench(tmp_path.resolve())
+    pieces = [*"()'\"`#\\{}\n\n  E", "`q a`", "$(q b)", ";q c;", "\nq d\n", "$(", "${", "${a:-", "$[", "$'"]
+    forms = [
+        "p \"$(p <<'E'\n%s\nE\n)\"",
+        "p $(p <<'E'\n%s\nE\n)",
+        "p <(p <<'E'\n%s\nE\n)",
+        'p "$(p %s\n)"',
+        "p $(p %s\n)",
+    ]
+    failures = []
+    for seed in range(ROUNDS):
+        random = Random(seed)
+        command = random.choice(forms) % "".join(random.choices(pieces, k=random.randint(1, 7)))
+        command += random.choice(["", "", "; p ')\"; q e; \"'", "\np '\n); q f #'"])
+        failures += [command] if bench.unreported(command) else []
+    assert not sorted(failures, key=len)[:5]
+
+
+@pytest.mark.parametrize(
+    ("message", "is_read"),
+    [
+        ('fix(ui): call `draw("a")` (twice)\n\n## Why\n- "quoted"', True),
+        ("It's a syntax error there, so nothing runs", True),
+        ("1) run `q`", False),
+        ("E\\\nOF\nq", False),
+        ("$'\\nEOF\\nq\\n'", False),
+    ],
+)
+def test_a_message_that_bash_3_would_run_is_opaque_where_it_is_installed(tmp_path, monkeypatch, message, is_read):
+    locations, command = Bench(tmp_path).locations, f"p \"$(cat <<'EOF'\n{message}\nEOF\n)\""
+    monkeypatch.setattr(old_bash, "IS_INSTALLED", False)
+    assert read_calls(command, locations)
+    monkeypatch.setattr(old_bash, "IS_INSTALLED", True)
+    assert bool(read_calls(command, locations)) == is_read
 
 
 def test_the_bench_notices_a_call_and_a_write_that_were_not_reported(tmp_path, monkeypatch):
