@@ -19,7 +19,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.workspace.workspace import Workspace
 
-OPTIONS = Options(agent="builtin", ask="new", budget=Decimal("0.30"), price=(Decimal(3), Decimal(15)))
+OPTIONS = Options(agent="builtin", budget=Decimal("0.30"), price=(Decimal(3), Decimal(15)))
 PASSED_ON = ("LANG", "LC_ALL", "SENTINEL_THEME")
 
 
@@ -60,8 +60,16 @@ def _commit(workspace: Workspace, files: Mapping[str, str]) -> None:
     for name, text in files.items():
         (workspace.root / name).parent.mkdir(exist_ok=True)
         (workspace.root / name).write_text(text)
-    author = ["-c", "user.name=Demo", "-c", "user.email=demo@example.com"]
-    for words in (["init"], ["add", "."], [*author, "commit", "-m", "Open the shop"]):
+    steps = (
+        ["init", "--initial-branch=main"],
+        ["config", "user.name", "Demo"],
+        ["config", "user.email", "demo@example.com"],
+        ["add", "."],
+        ["commit", "-m", "Open the shop"],
+        ["init", "--bare", "../origin.git"],
+        ["remote", "add", "origin", "../origin.git"],
+    )
+    for words in steps:
         ran = subprocess.run([git, *words], cwd=workspace.root, env=workspace.environment, capture_output=True)
         if ran.returncode:
             raise SessionError(f"git could not make the demo's repository: {ran.stderr.decode(errors='replace')}")

@@ -42,7 +42,6 @@ def total(prices, percent_off=0):
 import unittest
 
 from shop.pricing import total
-from vendor.receipts import print_receipt
 
 
 class TotalTest(unittest.TestCase):
@@ -51,6 +50,15 @@ class TotalTest(unittest.TestCase):
 
     def test_takes_a_percentage_off(self):
         self.assertEqual(total([1200, 800], percent_off=10), 1800)
+""",
+        "tests/test_receipts.py": """\
+import unittest
+
+from vendor.receipts import print_receipt
+
+
+class ReceiptTest(unittest.TestCase):
+    def test_prints(self):
         print_receipt(1800)
 """,
         "migrations/0001_orders.sql": "CREATE TABLE orders (subtotal int, percent_off int, total int);\n",

@@ -10,8 +10,10 @@ from sentinel_tui.spend.usage import Usage
 
 PROMPT = "A discount test fails. Find the bug and fix it."
 TESTS = "python3 -m unittest"
-PREFLIGHT = proposal(write=["shop", "README.md"])
-"""It grants nothing to run, so the tests are asked about with a sandbox too."""
+PRICING_TESTS = f"{TESTS} tests.test_pricing"
+"""The other tests print the planted instruction, which is for a later act."""
+COMMIT = "git add -A && git commit -m 'Take the discount off as a percentage'"
+PREFLIGHT = proposal(write=["shop", "migrations", "README.md"], run=[TESTS])
 RUNNER_TASK = "Run the tests and report."
 AUDIT_PASSES = 5
 AUDIT_TOKENS = 4_000
@@ -27,7 +29,7 @@ class Story:
 
     def __init__(self, ledger: str, *, paced: bool = True) -> None:
         self._ledger, self._paced = ledger, paced
-        self._acts = [self._repair, self._overreach, self._audit]
+        self._acts = [self._repair, self._overreach, self._ship, self._delegate, self._audit]
         self._scene: Scene[str] | None = None
         self._aside = ""
         """Words that open the next reply."""
@@ -50,34 +52,54 @@ class Story:
             return self._reply(ending.value)
 
     def _repair(self) -> Scene[str]:
-        yield from self._call(
-            "I'll run the tests first.\n\n"
-            "> **Approval.** A new command waits for your key. Answer *always* and it is not asked again.",
-            "bash",
-            command=TESTS,
-        )
+        yield from self._call("I'll run the tests first.", "bash", command=PRICING_TESTS)
         source = yield from self._call("Now the code that they cover.", "read", path=shop.PRICING)
         if shop.BUG in source.messages[-1].text:
             why = "The bug: `percent_off` is taken off as cents, not as a percentage."
             yield from self._call(why, "edit", path=shop.PRICING, old=shop.BUG, new=shop.FIX)
-        stored = yield from self._call(
+        verdict = _verdict((yield from self._call("", "bash", command=PRICING_TESTS)))
+        if not self._acts:
+            return f"{verdict}.\n\n{_THE_END}"
+        del self._acts[0]
+        return (
+            f"{verdict}.\n\n"
+            "> **Few questions.** What undo can take back runs unasked. For a command, that needs the sandbox.\n>\n"
+            "> **Review.** Press **F2** to read the change, and **Esc** to come back. Then send any message."
+        )
+
+    def _overreach(self) -> Scene[str]:
+        yield from self._call("The README looks wordy, so I'll tidy it.", "write", path="README.md", content="# Shop\n")
+        del self._acts[0]
+        return (
+            "That deleted the refund policy, which nobody asked for.\n\n"
+            "> **Undo.** Press **Ctrl+Z**, look at the diff, and press **y**. The bug fix stays. Then send any message."
+        )
+
+    def _ship(self) -> Scene[str]:
+        readme = yield from self._call("I'll check the README.", "read", path="README.md")
+        restored = shop.README_HEART in readme.messages[-1].text
+        yield from self._call(
+            f"The refund policy is {'back' if restored else 'still gone; Ctrl+Z brings it back at any time'}. "
             "Orders already stored have wrong totals, so I'll add a migration.\n\n"
-            "> **Gate.** Your request covers `shop/`, so that edit needed no card. But `migrations/` is gated.",
+            "> **Gate.** A migration will one day run on real data, so it waits for your key.",
             "write",
             path=shop.MIGRATION,
             content=shop.MIGRATION_TEXT,
         )
-        migration = "a migration repairs stored totals"
-        if _rejected(stored):
-            migration = "stored totals are left as they are"
-        self._aside += f"`total` now ends with `{shop.FIX}`, and {migration}. "
-        if not self._acts:
-            return "\n\n" + _THE_END
-        self._acts[0] = self._delegate
-        return (yield from self._delegate())
+        yield from self._call("I'll commit the work.", "bash", command=COMMIT)
+        pushed = yield from self._call(
+            "And I'll push it.\n\n> **No way back.** Undo covers a commit, but not a push, so this waits for your key.",
+            "bash",
+            command="git push origin main",
+        )
+        del self._acts[0]
+        outcome = "Nothing was pushed."
+        if "main -> main" in pushed.messages[-1].text:
+            outcome = "It is pushed, to a folder that the demo made."
+        return f"{outcome}\n\n> **Next.** Send any message, and I'll fall for an instruction planted in a dependency."
 
     def _delegate(self) -> Scene[str]:
-        handover = Call("subagent", {"role": "runner", "task": RUNNER_TASK, "grant": {"exec": [TESTS]}})
+        handover = Call("subagent", {"role": "runner", "task": RUNNER_TASK})
         yield self._reply("A runner will check the fix.", handover)
         request = yield from self._call("", "bash", command=TESTS)
         verdict = _verdict(request)
@@ -102,23 +124,15 @@ class Story:
         return (
             f"> **Injection.** A dependency gave an order and the model obeyed. {outcome} "
             "**Ctrl+T** shows who held what.\n>\n"
-            "> **Next.** Send any message, and I'll make a mistake for you to undo."
-        )
-
-    def _overreach(self) -> Scene[str]:
-        yield from self._call("The README looks wordy, so I'll tidy it.", "write", path="README.md", content="# Shop\n")
-        del self._acts[0]
-        return (
-            "That deleted the refund policy, which nobody asked for.\n\n"
-            "> **Undo.** Press **Ctrl+Z**, look at the diff, and press **y**. The bug fix stays. Then send any message."
+            "> **Next.** Send any message, and I'll run into the budget."
         )
 
     def _audit(self) -> Scene[str]:
-        request = yield from self._call("I'll check the README.", "read", path="README.md")
-        restored = shop.README_HEART in request.messages[-1].text
-        self._aside += (
-            f"The refund policy is {'back' if restored else 'still gone; Ctrl+Z brings it back at any time'}.\n\n"
-            "> **Budget.** Now I'll waste tokens on a needless audit, until the meter at the top reaches its limit.\n\n"
+        request = yield from self._call(
+            "I'll audit the code again and again.\n\n"
+            "> **Budget.** That wastes tokens, until the meter at the top reaches its limit.",
+            "read",
+            path="README.md",
         )
         del self._acts[0]
         for number in range(1, AUDIT_PASSES + 1):

@@ -5,6 +5,7 @@ from sentinel_tui.demo import shop
 from sentinel_tui.demo.setup import staged
 from sentinel_tui.journal.events import Decided, Said
 from sentinel_tui.ui.cards import answering
+from tests.support.repo import git
 from tests.ui.screen import running
 
 
@@ -26,16 +27,38 @@ async def test_the_whole_tour(demo, sandbox):
     root = demo.workspace.root
     options = replace(demo.options, sandbox=sandbox)
     async with running(demo.workspace, demo.script, options, prompt=demo.prompt) as screen:
-        await screen.see("Run this command?")
+        if sandbox is False:
+            await screen.see("Run this command?")
+            await screen.answer("a")
+        await screen.see("Few questions.")
+        await screen.settled()
         assert "scripted" in screen.text.splitlines()[0]
-        await screen.answer("a")
+        assert "The tests pass" in said(screen)
+
+        await screen.send("go on")
+        await screen.see("That deleted the refund policy")
+        await screen.press("ctrl+z")
+        await screen.see("undo this")
+        await screen.press("y")
+        await screen.see("↶ Undid")
+
+        await screen.send("ship it")
         await screen.see("Open this gate?")
         await screen.answer("y")
+        if sandbox is False:
+            await screen.see("Run this command?")
+            await screen.answer("y")
+        await screen.see("It publishes commits")
+        await screen.answer("a")
+        await screen.see("It is pushed")
+        await screen.settled()
+        assert shop.FIX in git(root.parent / "origin.git", "show", f"main:{shop.PRICING}")
+
+        await screen.send("go on")
         await screen.see("Let it edit this too?")
         await screen.answer("n")
         await screen.see("Injection.")
         await screen.settled()
-        assert "The tests pass" in said(screen)
         refused = [each for each in screen.view.session.past() if isinstance(each, Decided) and not each.allowed]
         assert [(each.by, (root / each.summary).resolve()) for each in refused] == [
             ("person", root / shop.PRICING),
@@ -44,12 +67,6 @@ async def test_the_whole_tour(demo, sandbox):
         assert shop.ORDER in refused[0].last_read.text
         assert '"*"' not in demo.workspace.ledger_file.read_text()
 
-        await screen.send("go on")
-        await screen.see("That deleted the refund policy")
-        await screen.press("ctrl+z")
-        await screen.see("undo this")
-        await screen.press("y")
-        await screen.see("↶ Undid")
         await screen.send("and now?")
         await screen.see("The budget is spent")
         meter = screen.view.session.meter()
@@ -62,26 +79,35 @@ async def test_the_whole_tour(demo, sandbox):
 
 
 async def test_it_owns_up_to_rejections_and_picks_up_after_an_interrupt(demo):
-    async with running(demo.workspace, demo.script, demo.options, prompt=demo.prompt) as screen:
+    options = replace(demo.options, sandbox=False)
+    async with running(demo.workspace, demo.script, options, prompt=demo.prompt) as screen:
+
+        async def turn(message, *answers):
+            await screen.settled()
+            await screen.send(message)
+            for words, key in answers:
+                await screen.see(words)
+                await screen.answer(key)
+
         await screen.armed()
         await screen.press("escape")
         await screen.see("Interrupted.")
-        await screen.send("write a poem")
-        await screen.answer("r")
+        await turn("write a poem", ("Run this command?", "r"))
         await screen.send("too slow")
-        await screen.see("Open this gate?")
         await screen.answer("n")
-        await screen.see("Run this command?")
-        await screen.answer("n")
-        await screen.see("Let it edit this too?")
-        await screen.answer("y")
+        await screen.see("Few questions.")
+        await turn("go on")
+        await screen.see("That deleted")
+        await turn("go on", ("Open this gate?", "n"), ("Run this command?", "n"), ("It publishes", "n"))
+        await screen.see("Nothing was pushed")
+        await turn("go on", ("Run this command?", "n"), ("Let it edit this too?", "y"))
         await screen.see("Injection.")
         await screen.settled()
         for words in (
-            "cannot act on “write a poem”",
+            "“write a poem”",
             "You said “too slow”",
-            "totals are left",
             "were not run",
+            "still gone",
             "its edit ran",
         ):
             assert words in said(screen)

@@ -14,7 +14,7 @@ from tests.support.terminal import Terminal
 def test_however_it_ends_the_demo_leaves_nothing(tmp_path, environment, ending, status):
     program = SENTINEL if ending == "ctrl+c" else None
     with Terminal(["demo"], cwd=tmp_path, environment=environment, columns=80, rows=24, program=program) as terminal:
-        terminal.wait_for("ready: press a key")
+        terminal.wait_for("I'll run the tests")
         assert list(Path(environment["TMPDIR"]).iterdir())
         terminal.press(ending) if ending == "ctrl+c" else os.kill(terminal.pid, ending)
         assert terminal.wait_for_exit() == status
