@@ -1,10 +1,11 @@
-"""Reads one path of the working tree as the history stores it."""
+"""Reads one path of the working tree, following no link."""
 
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,6 +28,16 @@ def open_folder(root: Path, names: Iterable[str]) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def copy_attributes(name: str, folder: int, draft: int) -> None:
+    """Gives a draft the extended attributes of the file that it replaces, such as its ACL. Python can only on Linux."""
+    if sys.platform == "linux":
+        with suppress(OSError), _open_file(name, folder) as file:
+            # Privileges were given to the other contents, and any write would have dropped them.
+            for attribute in set(os.listxattr(file.fileno())) - {"security.capability"}:
+                with suppress(OSError):
+                    os.setxattr(draft, attribute, os.getxattr(file.fileno(), attribute))
 
 
 def read_entry(path: str, status: os.stat_result, folder: int | None = None) -> Entry:

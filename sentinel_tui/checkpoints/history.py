@@ -103,7 +103,7 @@ class History(HistoryAccess):
                 each for each in self._edits(id, until or id, paths) if not is_attached(each.path, each.sides, held)
             ]
             chosen = [item for item in items if paths is None or within(item.path, paths)]
-            return diffs.render(self._root, self._store, edits) + saved_display.render(self._store, chosen)
+            return diffs.render(self._root, self._store, edits) + saved_display.render(self._root, self._store, chosen)
 
     def texts(self, id: str, until: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
         """The text of each of these files before `id` and after `until`, if it changed. Secrets are left out."""

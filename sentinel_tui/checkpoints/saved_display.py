@@ -1,6 +1,8 @@
-"""Saved files as a person reads them. Their contents are never shown."""
+"""Saved files as a person reads them. Contents are shown only for the source files of a worktree."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal
 
 from sentinel_tui.checkpoints import databases, diffs
@@ -9,11 +11,16 @@ from sentinel_tui.checkpoints.records import Attachment, Change
 from sentinel_tui.checkpoints.saved_items import Item, State, all_parents, encode
 from sentinel_tui.checkpoints.saved_roles import is_cache_name
 from sentinel_tui.checkpoints.store import HistoryStore
+from sentinel_tui.checkpoints.trees import Edit, Entry
 from sentinel_tui.checkpoints.whole_repositories import git_folder_of
-from sentinel_tui.repo.worktrees import is_in_admin_folder
+from sentinel_tui.repo.links import has_secret_link
+from sentinel_tui.repo.paths import upwards
+from sentinel_tui.repo.worktrees import is_in_admin_folder, is_worktree
 
 MAX_CHANGES = 200
 """Past this many, files are listed by their folders."""
+MAX_DIFFS = 50
+"""Past this many source files, as when a worktree is checked out, each gets one line."""
 _Status = Literal["added", "changed", "deleted"]
 
 
@@ -51,8 +58,29 @@ def changes(items: Sequence[Item]) -> list[Change]:
     return found
 
 
-def render(store: HistoryStore, items: Sequence[Item]) -> str:
-    return "".join(f"{diffs.title(path)}{_describe(store, path, group)}\n" for path, group in _groups(items).items())
+def render(root: Path, store: HistoryStore, items: Sequence[Item]) -> str:
+    shows_diffs = sum(item.is_source for item in items) <= MAX_DIFFS
+    parts = []
+    for path, group in _groups(items).items():
+        if shows_diffs and _has_diff(root, group[0]):
+            parts.append(diffs.render(root, store, [Edit(path, _entry(group[0].before), _entry(group[0].after))]))
+        else:
+            parts.append(f"{diffs.title(path)}{_describe(store, path, group)}\n")
+    return "".join(parts)
+
+
+def _has_diff(root: Path, item: Item) -> bool:
+    if not item.is_source or not {item.before.kind, item.after.kind} <= {"file", "absent"}:
+        return False
+    path = os.path.normpath(root / item.path)
+    top = next(filter(is_worktree, upwards(path)), None)
+    return top is not None and not has_secret_link(path, top)
+
+
+def _entry(state: State) -> Entry | None:
+    if state.kind == "absent":
+        return None
+    return Entry("file", state.id, state.mode, is_chunked=True)
 
 
 def _groups(items: Sequence[Item]) -> dict[str, list[Item]]:

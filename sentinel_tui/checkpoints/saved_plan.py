@@ -75,7 +75,7 @@ class SavedPlanner:
                 if any(item.was_open for item in histories.get(path, ()))
             ),
             paths=held_paths([item for history in histories.values() for item in history]),
-            diff=render(self._store, moves),
+            diff=render(self._disk.root, self._store, moves),
             undone_effects=frozenset(self._undone_effects),
         )
 

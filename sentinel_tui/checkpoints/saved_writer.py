@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from sentinel_tui.checkpoints import databases
+from sentinel_tui.checkpoints.files import copy_attributes
 from sentinel_tui.checkpoints.read_only_folders import ReadOnlyFolders
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.saved_disk import Disk
@@ -138,6 +139,8 @@ class SavedWriter:
                 owner = self._disk.status(path) or os.fstat(folder)
                 with suppress(OSError):
                     os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+                if self._disk.is_file(path):
+                    copy_attributes(path.rpartition("/")[2], folder, file.fileno())
                 os.fchmod(file.fileno(), state.mode)
                 flush(file.fileno())
 

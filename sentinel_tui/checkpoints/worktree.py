@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from sentinel_tui.checkpoints.attachment_kinds import open_kinds
 from sentinel_tui.checkpoints.attachments import AttachmentKind, bodies
 from sentinel_tui.checkpoints.durable import sync, write_atomically
-from sentinel_tui.checkpoints.files import open_folder, read_entry
+from sentinel_tui.checkpoints.files import copy_attributes, open_folder, read_entry
 from sentinel_tui.checkpoints.read_only_folders import ReadOnlyFolders
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
@@ -196,6 +196,8 @@ class _Writer:
                 with suppress(OSError):
                     owner = os.stat(PurePosixPath(edit.path).name if edit.old else ".", dir_fd=folder)
                     os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+                if edit.old:
+                    copy_attributes(PurePosixPath(edit.path).name, folder, file.fileno())
                 os.fchmod(file.fileno(), edit.new.mode)
                 flush(file.fileno())
 

@@ -264,6 +264,18 @@ def test_what_no_build_made_comes_back_to_a_builds_folder(project, run, script):
     assert (project.root / "target/debug/deps/app-1f").exists() == script.startswith("echo")
 
 
+def test_a_file_that_undo_rewrites_keeps_its_extended_attributes(project, run):
+    project.write({"data/a.csv": "one\n"})
+    paths = [project.root / "main.py", project.root / "data/a.csv"]
+    try:
+        for path in paths:
+            os.setxattr(path, "user.tag", b"mine")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    project.undo(run("echo two | tee main.py data/a.csv"))
+    assert [(path.read_text(), os.getxattr(path, "user.tag")) for path in paths] == [("one\n", b"mine")] * 2
+
+
 def test_a_later_build_is_no_conflict(project, run):
     project.write({"target/CACHEDIR.TAG": "", "target/report.txt": "1"})
     step = run("echo 2 > target/report.txt; echo two > main.py")

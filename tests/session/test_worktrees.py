@@ -143,3 +143,13 @@ async def test_an_undo_keeps_the_persons_work_there(run, repo):
         assert [(top / name).read_text() for name in ("src/a.py", "new.txt")] == ["theirs\n"] * 2
         await timeline.apply(await timeline.plan_redo())
     assert git(top, "status", "--short", "src", "new.txt").split() == ["M", "src/a.py", "??", "new.txt"]
+
+
+async def test_a_checkpoint_shows_the_diff_of_its_source_files_and_no_others(run, repo):
+    script = "cd ../x && echo changed > src/a.py && echo hidden > .worktrees && echo hidden > keys"
+    async with run("git worktree add -q -b feature ../x", f"sh -c '{script}'") as driver:
+        (repo / "../x/.env").symlink_to("keys")
+        timeline = driver.session.timeline
+        diff = await timeline.diff((await timeline.checkpoints())[-1].id)
+    assert "+++ b/../x/src/a.py\n@@ -1 +1 @@\n-a\n+changed\n" in diff
+    assert "../x/keys" in diff and "hidden" not in diff
