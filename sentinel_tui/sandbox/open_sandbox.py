@@ -401,7 +401,7 @@ class OpenSandbox:
 
     def _disarm_new_repositories(self, changed: Collection[str]) -> list[str]:
         path_index = self._planner.path_index
-        path_index.refresh(changed)
+        path_index.refresh({*changed, *self.tracer.take_new_repositories()})
         self._planner.worktrees.refresh(changed)
         new = set(path_index.all("repositories")) - self._repositories
         self._repositories |= new

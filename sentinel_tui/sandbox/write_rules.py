@@ -113,6 +113,8 @@ class WriteJudge:
         self._temp = TempOwnership(rules.temp_markers, rules.temp)
         self._made: set[str] = set()
         """The command's own new files, of those that it could not have changed had they been there before."""
+        self.new_repositories: set[str] = set()
+        """The git folders that the command has made."""
         self.has_ended = False
         """The command has returned, so the writer is a job that it left behind."""
         self.starts_of: Callable[[int], Sequence[Start]] = lambda pid: ()
@@ -164,6 +166,7 @@ class WriteJudge:
     def _rule_in_git(self, path: str, operation: Operation, folder: Folder, pid: int) -> WriteRuling:
         rules, git_folder = self._rules, folder.git_folder
         if folder.is_new_repository:
+            self.new_repositories.add(git_folder)
             return SAVE  # Its hooks and settings are set aside after the step.
         if operation == "remove" and git_folder in rules.removed_git_folders:
             if path == git_folder:

@@ -535,6 +535,14 @@ async def test_a_repository_that_a_command_makes_cannot_steer_git(sandbox, repo)
     assert (repo / "plain/.git/config").exists()
 
 
+async def test_an_empty_repository_deep_in_a_large_tree_is_found(sandbox, repo, monkeypatch):
+    monkeypatch.setattr(path_index, "MAX_POLLED", 1)
+    async with sandbox() as box:
+        await box.works("git init -q src/armed; git -C src/armed config core.fsmonitor 'touch ran'")
+        [warning] = await box.sandbox.inspect_new_repositories()
+    assert "armed/.git/config" in warning
+
+
 async def test_a_new_repository_at_the_top_cannot_steer_git_either(sandbox, repo):
     (repo / ".git").rename(repo.parent / "old.git")
     async with sandbox() as box:

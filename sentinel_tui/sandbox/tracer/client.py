@@ -103,6 +103,7 @@ class Tracer:
         """Takes a mark and a thread. It must be set for `holds_installs`, and see that `settle_install` is called."""
         self._folder = folder
         self._on_death = on_death
+        self._new_repositories: set[str] = set()
         self._lock = threading.RLock()
         self._replies: SimpleQueue[Done] = SimpleQueue()
         self._line: Connection | None = None
@@ -131,7 +132,14 @@ class Tracer:
 
     def flush(self, mark: str) -> list[Denial]:
         """Brings a command's log up to date. Returns what it was refused since the last call."""
-        return self._ask(Flush(mark)).denials
+        done = self._ask(Flush(mark))
+        self._new_repositories |= done.new_repositories
+        return done.denials
+
+    def take_new_repositories(self) -> set[str]:
+        """The git folders that the commands flushed since the last call have made."""
+        made, self._new_repositories = self._new_repositories, set()
+        return made
 
     def answer(self, mark: str, answer: LimitAnswer) -> None:
         """Settles the command's waiting writes, and all its later ones past the limit."""

@@ -61,6 +61,7 @@ class Done(Struct):
 
     error: str = ""
     denials: list[Denial] = []
+    new_repositories: set[str] = set()
     starts: list[Start] | None = None
 
 

@@ -98,6 +98,10 @@ class Recording:
         os.makedirs(folder, exist_ok=True)
         self._log = os.open(f"{folder}/{LOG}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
+    @property
+    def new_repositories(self) -> set[str]:
+        return self._judge.new_repositories
+
     def take_denials(self) -> list[Denial]:
         denials, self._denials = list(self._denials), {}
         return denials

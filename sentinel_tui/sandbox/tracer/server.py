@@ -123,7 +123,7 @@ class Server:
             self._deadlines[mark] = time.monotonic() + LATE_START_SECONDS
         elif mark not in self._commands or not self._commands[mark].listener.has_processes():
             self._end(mark)
-        return Done(denials=recording.take_denials())
+        return Done(denials=recording.take_denials(), new_repositories=recording.new_repositories)
 
     def _take_listener(self) -> None:
         """A listener that is not expected is closed, and so the writes behind it fail."""
