@@ -28,16 +28,21 @@ function fits(command, pattern) {
 
 // OpenCode would hold these rules against the sandbox's wrapper. Quotes are not read, which errs towards refusing.
 function denyingRule(script, ...permissions) {
-  const rules = permissions.flatMap((each) => {
-    const own = each?.bash ?? {}
-    return Object.entries(typeof own === "string" ? { "*": own } : own)
-  })
+  const rules = permissions
+    .flatMap((each) => Object.entries(each ?? {}))
+    .filter(([tool]) => fits("bash", tool))
+    .flatMap(([, own]) => Object.entries(typeof own === "string" ? { "*": own } : own))
   return script
-    .split(/[;&|\n()`]/)
+    .split(/[;|\n()`]|(?<![<>])&(?!>)/)
     .map((part) => part.trim().replace(/^((if|then|elif|else|while|until|do|time|!|\{)\s+)+/, ""))
     .filter(Boolean)
     .map((command) => rules.findLast(([pattern]) => fits(command, pattern)))
     .find((rule) => rule?.[1] === "deny")?.[0]
+}
+
+// A list of the only commands that may run would not hold the wrapper, so `denyingRule` alone applies it.
+function lettingWrapperRun(rules) {
+  return Object.values(rules.bash ?? {}).includes("allow") ? { ...rules, bash: "allow" } : rules
 }
 
 // The texts in a part of a message that came from a tool or a file, each as its holder and its field.
@@ -132,8 +137,9 @@ export const Sentinel = async ({ client }) => {
       config.permission = permissions(config.permission)
       config.agent ??= {}
       for (const agent of Object.values(config.agent)) agent.permission = withoutAsking(agent.permission)
+      configured = JSON.parse(JSON.stringify({ permission: config.permission, agent: config.agent }))
+      for (const each of [config, ...Object.values(config.agent)]) each.permission = lettingWrapperRun(each.permission)
       config.agent[COMPLETION_AGENT] = { mode: "primary", hidden: true, permission: { "*": "deny" } }
-      configured = config
       settings = await ask("hello")
       void takeJobs()
     },

@@ -120,6 +120,18 @@ async def check_a_failed_compaction_does_not_take_the_next_prompt(rig, driver):
     assert rig.server.requests[-1].request.messages[-1].text == "next"
 
 
+@pytest.mark.parametrize(
+    "rules", [{"bash": {"*": "deny", "touch *": "allow"}}, {"*": "deny", "bash": {"touch *": "allow"}}]
+)
+async def test_a_list_of_the_only_allowed_commands_holds_in_the_sandbox(rig, rules):
+    settings = rig.home / rig.settings[0]
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"permission": rules}))
+    async with session(rig) as driver:
+        script(rig, *map(rig.bash, ("touch ok.txt 2>&1", "touch a.txt & cp README.md b.txt")))
+        await driver.turn("go")
+    assert changes(rig) == ["?? ok.txt"]
+
+
 async def test_the_users_deny_rule_holds_in_the_sandbox_and_their_ask_rule_leaves_no_sub_agent_waiting(rig):
     settings = rig.home / rig.settings[0]
     rules = {"bash": {"*": "ask", "touch *": "deny", "touch ok.*": "allow"}}
