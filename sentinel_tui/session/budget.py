@@ -53,7 +53,7 @@ class BudgetEnforcer(LimitEnforcer):
             bus=bus,
             spend=SessionSpend(bus.journal.spend, bus.session, limits),
             limits=limits,
-            prices=Prices(options.price, config.prices),
+            prices=Prices(options.price, config.prices, options.base_url),
             wording=Wording(turn="round" if is_loop else "turn"),
         )
 

@@ -1,15 +1,19 @@
 """What a request costs: as the provider reports, by the user's own prices, or by the listed ones."""
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from sentinel_tui.spend.price_list import listing, plain_name, stem
+from sentinel_tui.repo.hosts import is_this_machine
+from sentinel_tui.spend.price_list import Listing, listing, plain_name, stem
 from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
 
 MILLION = 1_000_000
+_CLOSED_OR_ROUTED = r"claude|gemini|grok|/(gpt-|o)\d|^openrouter[/:]"
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -49,8 +53,14 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
 class Prices:
     """Looks a model up in --price, then in the config's table, then in the listed prices."""
 
-    def __init__(self, given: tuple[Decimal, ...] | None = None, table: Mapping[str, Price] | None = None) -> None:
+    def __init__(
+        self,
+        given: tuple[Decimal, ...] | None = None,
+        table: Mapping[str, Price] | None = None,
+        server: str | None = None,
+    ) -> None:
         """`given` is for the main model, and for any other that has no price. `table` is by model."""
+        self._is_local = is_this_machine(urlsplit(server or "").hostname or "")
         self._given = Price(*given) if given else None
         self._table = {plain_name(name): price for name, price in (table or {}).items()}
         self._markups: dict[str, Decimal] = {}
@@ -60,6 +70,8 @@ class Prices:
         self.region = ""
         """The tier and the region hold for a request that names none."""
         self.caches_for_an_hour = False
+        self.longest_reply = 0
+        """In tokens, so far."""
 
     def cost(self, model: str, usage: Usage, extras: Extras = NO_EXTRAS) -> Decimal | None:
         """None when the price is unknown."""
@@ -73,7 +85,7 @@ class Prices:
         # A reported zero yields to the user's price, since some servers send it for every request.
         if reported is not None:
             return reported
-        if listed := listing(model):
+        if listed := self._listing(model):
             extras = replace(extras, tier=extras.tier or self.tier, region=extras.region or self.region)
             return listed.cost(usage, extras)
         if not self._given:
@@ -82,6 +94,7 @@ class Prices:
 
     def learn(self, model: str, usage: Usage, extras: Extras) -> None:
         """Raises later worst cases where a request has shown that they were too low."""
+        self.longest_reply = max(self.longest_reply, usage.output)
         if usage.cache_write_1h:
             self.caches_for_an_hour = True
         if reported := _reported(extras):
@@ -91,7 +104,7 @@ class Prices:
 
     def is_borrowed(self, model: str) -> bool:
         """Whether it is charged at the main model's price for want of its own."""
-        return bool(self._given) and not (self._is_main(model) or self._own(model) or listing(model))
+        return bool(self._given) and not (self._is_main(model) or self._own(model) or self._listing(model))
 
     def leave_given_behind(self, model: str) -> bool:
         """Before `model` becomes the main one: if it has a price of its own, --price stays with the earlier model."""
@@ -109,6 +122,12 @@ class Prices:
         costs = [self.cost(model, Usage(output=output_tokens, **{kind: prompt_tokens})) for kind in kinds]
         markup = self._markups.get(model, 1)
         return max((cost * markup for cost in costs if cost is not None), default=None)
+
+    def _listing(self, model: str) -> Listing | None:
+        """A server on this machine may well run an open model for nothing. Any other, it can only pass on."""
+        if self._is_local and "/" in model and not re.search(_CLOSED_OR_ROUTED, model, re.IGNORECASE):
+            return None
+        return listing(model)
 
     def _is_main(self, model: str) -> bool:
         return not self.main_model or stem(model) == stem(self.main_model)

@@ -4,8 +4,9 @@ Before a request is sent, its worst case is reserved: the whole prompt, and as m
 The cap is the largest whose worst case fits in what is left after every other reservation. When the reply ends, the
 real charge replaces the reservation. So requests in flight cannot overspend together, even from several processes.
 
-A request whose output cannot be capped goes if its prompt fits, and reserves all that the model can write. If that is
-more than is left, no other request fits until enough is released. So a limit is passed by one reply's output at most.
+A request whose output cannot be capped goes if its prompt and the longest reply so far fit, and reserves all that the
+model can write. If that is more than is left, no other request fits until enough is released. So a limit is passed by
+one reply at most, and only by one that is longer than all before it.
 """
 
 from bisect import bisect_left
@@ -58,7 +59,7 @@ class ReservationRequest(Struct, frozen=True):
         """What must fit for it to be sent."""
         if self.can_cap:
             return self.worst_case(min(self.wanted, MIN_REPLY))
-        return self.worst_case(1)
+        return self.worst_case(min(self.wanted, self.prices.longest_reply or 1))
 
     def shortfall(self, available: Amounts) -> dict[Limit, Decimal]:
         """The limits that it does not fit, each with the amount that it needs."""

@@ -91,6 +91,14 @@ async def test_a_long_wait_behind_an_uncapped_request_is_no_pass(open_session, m
         await host.reserve("third", "any", 1_000, WANTED, can_cap=False)
 
 
+async def test_an_uncapped_request_stays_back_if_a_reply_as_long_as_the_last_would_pass_the_limit(open_session):
+    host = open_session(token_limit=30_000).host
+    await host.reserve("first", "any", 1_000, WANTED, can_cap=False)
+    host.used("first", "main", "any", Usage(input=1_000, output=20_000))
+    with pytest.raises(BudgetReached):
+        await host.reserve("second", "any", 1_000, WANTED, can_cap=False)
+
+
 async def test_a_tool_call_is_answered_while_a_request_waits_for_the_one_that_made_it(open_session):
     session = open_session(budget=Decimal(1))
     await session.host.reserve("parent", "any", 1_000, WANTED, can_cap=False)

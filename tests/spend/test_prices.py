@@ -69,3 +69,11 @@ def test_a_reservation_rises_to_what_earlier_requests_cost():
     assert prices.worst_case("openai/gpt-5.5", 100_000, 10_000) == Decimal("1.60")
     prices.learn(SONNET, Usage(cache_write_1h=1), Extras())
     assert prices.worst_case(SONNET, 100_000, 0) == Decimal("0.60")
+
+
+def test_an_open_model_on_this_machine_is_not_charged_what_a_provider_asks():
+    local, remote = Prices(server="http://localhost:1234/v1"), Prices(server="https://openrouter.ai/api/v1")
+    for model in ("qwen/qwen3-coder", "openai/gpt-oss-120b"):
+        assert remote.cost(model, REQUEST) and local.cost(model, REQUEST) is None
+    for model in ("anthropic/claude-sonnet-4.5", "openai/gpt-5.5", "openrouter/qwen/qwen3-coder"):
+        assert local.cost(model, REQUEST) == remote.cost(model, REQUEST) > 0

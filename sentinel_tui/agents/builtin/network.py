@@ -15,6 +15,7 @@ from httpx2 import Proxy, create_ssl_context
 from msgspec import Struct
 
 from sentinel_tui.agents.protocol import ConfigError
+from sentinel_tui.repo.hosts import is_this_machine
 
 _ONLY_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 """The first that is set takes the place of the system's certificates."""
@@ -60,7 +61,7 @@ def _proxy(url: str, environment: Mapping[str, str]) -> tuple[str, str]:
     parts = urlsplit(url)
     host = parts.hostname or ""
     exempt = (environment.get("no_proxy") or environment.get("NO_PROXY") or "").lower().replace(",", " ").split()
-    if _is_this_machine(host) or any(_covers(entry, host, parts.port) for entry in exempt):
+    if is_this_machine(host) or any(_covers(entry, host, parts.port) for entry in exempt):
         return "", ""
     for name in (f"{parts.scheme}_proxy", f"{parts.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY"):
         if proxy := environment.get(name, "").strip():
@@ -68,12 +69,6 @@ def _proxy(url: str, environment: Mapping[str, str]) -> tuple[str, str]:
     if sys.platform == "darwin" and (proxy := getproxies().get(parts.scheme, "")):
         return "the system's proxy setting", proxy
     return "", ""
-
-
-def _is_this_machine(host: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(host).is_loopback or ip_address(host).is_unspecified
-    return f".{host}".endswith(".localhost")
 
 
 def _covers(entry: str, host: str, port: int | None) -> bool:

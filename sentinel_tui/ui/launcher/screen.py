@@ -272,7 +272,7 @@ class Launcher(Screen[None]):
             if self.ask.level != self._level_at_first:
                 options = replace(options, ask=self.ask.level)
             needs_price = options.base_url and options.budget and not options.token_limit
-            prices = Prices(options.price, self._prices)
+            prices = Prices(options.price, self._prices, options.base_url)
             if needs_price and prices.cost(options.model or "", Usage()) is None:
                 raise SessionError("This model's price is unknown. Fill in Price, or leave Budget empty.")
             if self._start_native and self.native.value:
