@@ -92,6 +92,8 @@ def measure(task, twins, arguments):
     options = []
     if arguments.ask:
         options = ["--ask", arguments.ask]
+    if arguments.sandbox_backend:
+        options += ["--sandbox-backend", arguments.sandbox_backend]
     if arguments.unattended and arguments.allow_registries:
         options.append("--allow-registries")
     with twins.fresh_copy("sentinel"):
@@ -131,6 +133,7 @@ def parse_arguments():
     add("clones", type=Path, help="a folder with a clone of each project, under the project's name")
     add("--indexes", type=Path, help="the packages to serve (default: `indexes` beside the clones' folder)")
     add("--ask", metavar="LEVEL", help="passed to Sentinel")
+    add("--sandbox-backend", metavar="NAME", help="passed to Sentinel")
     add("--only", metavar="NAME", action="append", help="one project; may be repeated")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--unattended", action="store_true", help="a loop, one pass through its inbox, and one resume")

@@ -90,6 +90,8 @@ def run_attended(task, twins, options):
     for event in events:
         if event["type"] == "Noticed" and event["level"] == "error":
             print(f"  error: {event['text']}")
+        elif event["type"] == "Started":
+            print(f"  level: {event.get('ask', 'new')}. {event.get('no_sandbox', '')}".rstrip())
     asked = [event for event in events if event["type"] == "Asked"]
     cards = [(agent.step_at(event["at"]), event["card"], pressed.get(event["at"], "none")) for event in asked]
     return agent.outcomes(events), cards

@@ -73,7 +73,7 @@ class Attribution:
         self._above_claims = {folder for path in self._logged.claimants for folder in parents(path)}
         edits = list(trees.differences(old, new))
         self._unlogged = [part for edit in edits for part in self._unclaimed_parts(edit)]
-        self._untraced = [lease for lease in leases if not lease.trace]
+        self._untraced = [lease for lease in leases if not lease.is_traced]
         self._suspects = Suspects(
             root=root, trees=trees, repository=repository, leases=self._untraced, ended=ended, old=old, edits=edits
         )

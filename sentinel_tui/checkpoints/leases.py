@@ -78,10 +78,16 @@ class StepLease(Struct, frozen=True):
     """When its processes had gone, if it was cut off."""
     trace: str = ""
     """The name of the folder for its write log, if its command is traced."""
+    is_log_partial: bool = False
+    """The log has only files that no checkpoint holds. For all others, the step counts as not traced."""
     has_ended: bool = False
     """The step has its checkpoint, and the lease is for what its command left running."""
     oldest_deferred_ns: int | None = None
     """The time of the oldest edit that the history had no room for when it began."""
+
+    @property
+    def is_traced(self) -> bool:
+        return bool(self.trace) and not self.is_log_partial
 
     @property
     def key(self) -> str:

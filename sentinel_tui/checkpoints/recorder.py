@@ -35,7 +35,7 @@ class Recorder:
 
     def begin(self, lease: StepLease, note: CheckpointMetadata) -> StepLease:
         """Stores what the step could disturb, and then takes its lease. Returns the lease as it is held."""
-        if lease.trace:
+        if lease.is_traced:
             # The tracer saves whatever the command is about to overwrite.
             self.record(note, scan=False, disturbed=WriteSet())
             times = [status.st_mtime_ns for status in self.scanner.deferred.values()]
@@ -61,7 +61,7 @@ class Recorder:
         expected = {path for reach in (disturbed, *(lease.reach for lease in leases)) for path in reach.named}
         if head:
             expected.update(self._claimed_paths(traces, head))
-        needed = [disturbed, *(lease.reach for lease in leases if lease.key in ended and not lease.trace)]
+        needed = [disturbed, *(lease.reach for lease in leases if lease.key in ended and not lease.is_traced)]
 
         def may_defer(path: str, size: int) -> bool:
             """A large edit that does not fit waits, unless a step made it, or could overwrite it with no copy saved."""
@@ -168,18 +168,15 @@ class Recorder:
 
     def _attachments(self, lease: StepLease, traces: Mapping[str, Trace], old: bytes, new: bytes) -> list[Attachment]:
         """What the trees do not hold of the work of a step that has ended."""
+        found = []
+        if not lease.is_traced:
+            found.append(git_state.collect(self._root, self._store, lease, None))
         trace = traces.get(lease.trace)
-        if trace is None:
-            found = [git_state.collect(self._root, self._store, lease, None)]
-        else:
-            writes = trace.writes()
-            if not writes.paths:
-                return []
+        if trace and (writes := trace.writes()).paths:
+            if lease.is_traced:
+                found.append(git_state.collect(self._root, self._store, lease, writes))
             others = [each for each in traces.values() if each is not trace]
-            found = [
-                git_state.collect(self._root, self._store, lease, writes),
-                saved_files.collect(self._root, self._store, writes, others, old, new),
-            ]
+            found.append(saved_files.collect(self._root, self._store, writes, others, old, new))
         return [attachment for attachment in found if attachment]
 
     def _settle(self, traces: Mapping[str, Trace], ended: set[str], attribution: Attribution) -> None:
@@ -195,7 +192,7 @@ class Recorder:
     def _release(self, ended: Mapping[Path, StepLease], traces: Mapping[str, Trace]) -> None:
         """A step that has ended keeps its lease for as long as its command's children may write."""
         for path, lease in ended.items():
-            if lease.trace and not traces[lease.trace].is_finished:
+            if lease.is_traced and not traces[lease.trace].is_finished:
                 if not (lease.has_ended or lease.until):
                     self._leases.keep_for_background(lease)
             else:

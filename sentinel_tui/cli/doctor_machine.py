@@ -81,19 +81,19 @@ async def check_sandbox(workspace: Workspace, machine: Machine) -> list[Finding]
             found.append(Finding("note", "Write tracing", f"{why} {WITHOUT_TRACING}", tracing_fixes(why, machine)))
         else:
             found.append(Finding("ok", "Write tracing", "a contained command ran under the tracer"))
-    return [*found, _level(workspace, is_tracing=not why)]
+    return [*found, _level(workspace, can_hold=found[0].level == "ok" and not sandbox.why_asks_more)]
 
 
 def _without_pointer(why: str) -> str:
     return why.partition(" `sentinel doctor`")[0]
 
 
-def _level(workspace: Workspace, *, is_tracing: bool) -> Finding:
+def _level(workspace: Workspace, *, can_hold: bool) -> Finding:
     try:
         wanted = load_config(workspace).ask
     except SessionError:
         wanted = None  # Reported with the settings.
-    level = level_in_force(wanted, is_tracing=is_tracing)
+    level = level_in_force(wanted, can_hold=can_hold)
     if wanted not in (None, level):
         return Finding("note", "Ask", f"{level}. {CANNOT_HOLD}")
     return Finding("ok", "Ask", f"{level}: asks about {ASKS_ABOUT[level]}")

@@ -35,6 +35,8 @@ class Started(Base, frozen=True):
     ask: str = "new"
     """The level in force."""
     effort: str = ""
+    failed_walls: tuple[str, ...] = ()
+    """Those of the sandbox's walls that did not hold in its self-test."""
 
 
 class Prompted(Base, frozen=True):

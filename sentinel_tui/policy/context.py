@@ -22,8 +22,13 @@ class Context(Struct, frozen=True, kw_only=True):
     waiting_files: frozenset[str] = frozenset()
     """The new files outside the Write scope whose question waits."""
     has_sandbox: bool = False
-    is_tracing: bool = False
-    """A contained command's writes are traced, so what they replace is saved first."""
+    can_seal: bool = False
+    logs_writes: bool = False
+    """Each write of a contained command is ruled on and logged, and what it replaces is saved first."""
+    holds_connections: bool = False
+    """A contained command's connection to a port of the host waits for an answer."""
+    has_outlived_call: bool = False
+    """The command has returned and left a process running, whose writes are not logged."""
     host_ports: frozenset[int] = frozenset()
     """The loopback ports that are served outside the sandbox."""
     can_ask: bool = True
@@ -43,15 +48,17 @@ class Context(Struct, frozen=True, kw_only=True):
 
     def at_risk_for(self, profile: SandboxProfile | None) -> tuple[str, ...]:
         """What a call with this profile would lose. The tracer saves all that it lets a command change."""
-        if profile is None or not self.is_tracing:
+        if profile is None or not self.logs_writes:
             return self.at_risk
         return ()
 
 
 def assumed_context(wanted: AskLevel | None, *, is_contained: bool) -> Context:
     """For grading outside a session. `is_contained` assumes a machine with a sandbox that traces writes."""
-    level = level_in_force(wanted, is_tracing=is_contained)
-    return Context(ask=level, has_sandbox=is_contained, is_tracing=is_contained)
+    if not is_contained:
+        return Context()
+    level = level_in_force(wanted, can_hold=True)
+    return Context(ask=level, has_sandbox=True, can_seal=True, logs_writes=True, holds_connections=True)
 
 
 DEFAULT_CONTEXT = Context()

@@ -17,17 +17,18 @@ from sentinel_tui.policy.holdings import Holdings, Sorted, pin_manifest
 from sentinel_tui.policy.hosts import HostRules
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.local_git import with_local_git
-from sentinel_tui.policy.network_commands import BY_HOST, apply_denials
+from sentinel_tui.policy.network_commands import BY_HOST, NetworkPlan, apply_denials
 from sentinel_tui.policy.own_check import is_covered_by_check
 from sentinel_tui.policy.path_rules import PathRules
 from sentinel_tui.policy.principal_view import PolicySetup, PrincipalView
 from sentinel_tui.policy.profile_builder import CommandAccess, ProfileBuilder
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.repository_code import sealed_verdict
-from sentinel_tui.policy.requirements import Requirements
+from sentinel_tui.policy.requirements import Requirements, Wanted
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sandbox_access import READ
 from sentinel_tui.policy.unasked import Unasked
+from sentinel_tui.policy.untraced import Untraced
 from sentinel_tui.policy.verdicts import Refusal, Requirement, Verdict
 from sentinel_tui.sandbox.profile import SandboxProfile, WorktreeUse
 from sentinel_tui.shell.keys import shape_key
@@ -93,7 +94,7 @@ class Judgement:
         is_unconfined = own.profile is not None and not own.profile.guards_gates
         if not context.has_sandbox or (own.is_allowed and not is_unconfined):
             return structs.replace(allowed, profile=own.profile, writes=own.writes)
-        sealed = SandboxProfile(is_strict=True, is_sealed=context.is_tracing)
+        sealed = SandboxProfile(is_strict=True, is_sealed=context.can_seal)
         self._profiles.confine(sealed, ())
         self._view.setup.unreadable.hide(sealed, self._view.ledgers, ())
         return structs.replace(allowed, profile=sealed)
@@ -187,7 +188,7 @@ class Judgement:
         profile = access.profile
         self._requirements.settle_searches(wanted, is_contained=profile is not None)
         if profile and self._view.is_freed(context):
-            wanted = with_local_git(wanted, segments, context.own_discards)
+            wanted = self._for_freed(wanted, segments, profile, access.network, context)
         wanted.update(self._view.setup.history.requirements(segments, profile))
 
         # 3. What the level frees.
@@ -212,6 +213,9 @@ class Judgement:
             self._view.setup.unreadable.hide(profile, self._view.ledgers, segments)
         has_any_host = apply_denials(self._view.hosts, segments, profile)
         found.unmet += self._requirements.of_losses(context.at_risk_for(profile))
+        if context.has_outlived_call:
+            # The rest was settled before the command ran.
+            found.unmet = [each for each in found.unmet if each.needs_approval]
 
         return Verdict(
             outcome="ask" if found.unmet else "allow",
@@ -223,18 +227,34 @@ class Judgement:
             profile=profile,
             writes=writes,
             discards=discards,
-            defers_new_files=profile is not None and context.is_tracing and self._view.is_freed(context),
+            defers_new_files=profile is not None and context.logs_writes and self._view.is_freed(context),
             code=tuple(pin_manifest(each, segment) for each, segment in wanted.items() if each.kind == "code"),
             secrets=self._holdings.granted_secrets(wanted, profile),
             has_any_host=has_any_host,
         )
+
+    def _for_freed(
+        self,
+        wanted: Wanted,
+        segments: Sequence[Segment],
+        profile: SandboxProfile,
+        network: NetworkPlan,
+        context: Context,
+    ) -> Wanted:
+        """Git is judged by what it would discard, wherever undo can take back the rest."""
+        if context.logs_writes:
+            return with_local_git(wanted, segments, context.own_discards)
+        untraced = Untraced(segments, profile, network, self._locations)
+        if untraced.is_git_undoable():
+            wanted = with_local_git(wanted, segments, context.own_discards)
+        return untraced.add_to(wanted, context)
 
     def _judged_writes(
         self, reading: Reading, unasked: Collection[Requirement], access: CommandAccess, context: Context
     ) -> tuple[str, ...]:
         """What is left to the after-check must not count there as allowed already."""
         unjudged = {each.path for each in unasked if each.kind == "scope"}
-        if access.profile and context.is_tracing:
+        if access.profile and context.logs_writes:
             unjudged |= reading.rewritten_folders
         writes = tuple(path for path in reading.writes if path not in unjudged)
         return writes + tuple(filter(self._view.is_ordinary_file, access.network.writes))

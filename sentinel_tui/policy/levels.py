@@ -9,11 +9,11 @@ ASKS_ABOUT: dict[AskLevel, str] = {
     "irreversible": "only what undo cannot take back",
     "new": "each new kind of command too",
 }
-CANNOT_HOLD = "The level `irreversible` needs a sandbox that traces writes, so Sentinel asks about new commands too."
+CANNOT_HOLD = "The level `irreversible` needs a sandbox whose walls all hold, so Sentinel asks about new commands too."
 
 
-def level_in_force(wanted: AskLevel | None, *, is_tracing: bool) -> AskLevel:
-    """Undo covers all that a command can change only in a sandbox that traces its writes."""
-    if not is_tracing:
+def level_in_force(wanted: AskLevel | None, *, can_hold: bool) -> AskLevel:
+    """`can_hold` says that the sandbox seals commands, and keeps from them what undo does not cover."""
+    if not can_hold:
         return "new"
     return wanted or "irreversible"

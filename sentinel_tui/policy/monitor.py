@@ -153,7 +153,7 @@ class Monitor:
         if reading.problem:
             return Verdict("refuse", "opaque", reading.problem)
         worktrees = WorktreeUse()
-        if context.ask == "irreversible":
+        if context.ask == "irreversible" and context.logs_writes:
             worktrees = worktree_use(reading.segments, self.locations, self.worktrees.present())
         if context.is_check and reading.call.tool in (HOOK, MCP_SERVER):
             # A server outlives plan mode, so its writes are held to that afterwards.

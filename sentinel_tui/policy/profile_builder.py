@@ -59,13 +59,15 @@ class ProfileBuilder:
             network = network.with_whole_network()
         else:
             profile.readable |= network.readable
-            if network.installers:
+            if network.installers and context.logs_writes:
                 profile.installs, profile.installers = False, tuple(network.installers)
+            elif network.installers:
+                profile.installs = True
             profile.revealed |= network.revealed
         wanted.update(network.requirements)
         if profile and context.ask == "irreversible":
             self._seal(profile, wanted, segments)
-        if profile and self._view.is_freed(context):
+        if profile and context.logs_writes and self._view.is_freed(context):
             profile.may_run_git = True
         return CommandAccess(profile, openers, network)
 
@@ -78,18 +80,18 @@ class ProfileBuilder:
         context: Context,
     ) -> None:
         """Comes after the requirements are sorted, since that tells whether the profile is strict."""
-        if profile.is_strict and context.is_tracing:
+        if profile.is_strict and context.can_seal:
             # At either level, code that nobody approved by name is sealed.
             self._seal(profile, wanted, segments)
         # A sole agent's command may write to a gate while a person is there to keep or undo that.
         must_confine = not (context.can_ask and self._view.is_sole_agent)
         if must_confine and any(runs_code(each) or each.grade == "reach" for each in segments):
             self.confine(profile, writes)
-            if context.is_tracing and self._view.is_sole_agent:
+            if context.logs_writes and self._view.is_sole_agent:
                 profile.defers_migrations = not self._may_reach_out(profile, segments, context)
             if profile.scope is not None:
                 # Without the tracer, a file that is not there yet cannot be opened alone.
-                locks = (path for path in self._grants.lock_files() if context.is_tracing or os.path.isfile(path))
+                locks = (path for path in self._grants.lock_files() if context.logs_writes or os.path.isfile(path))
                 profile.scope += tuple(locks)
 
     def _may_reach_out(self, profile: SandboxProfile, segments: Sequence[Segment], context: Context) -> bool:
@@ -167,11 +169,11 @@ class ProfileBuilder:
             self._grants.openings,
             self._locations.absolute,
             lambda: context.host_ports,
-            is_tracing=context.is_tracing,
+            logs_writes=context.logs_writes,
             worktrees=self._view.worktrees,
             goes_by_host=network.covers,
             in_new_repository=in_new_temp_repository(segments, self._locations) if self._view.is_freed(context) else (),
-            holds_connections=context.is_tracing and self._view.is_freed(context),
+            holds_connections=context.holds_connections and self._view.is_freed(context),
         )
         profile, openers = opening.profile, [*opening.openers, *network.with_credentials]
         for requirement, segment in wanted.items():

@@ -26,7 +26,7 @@ def sealed_verdict(
     if not context.has_sandbox:
         return Verdict("refuse", ordinary.grade, NO_SANDBOX)
     secrets = _for_variables(reading)
-    profile = SandboxProfile(is_strict=True, is_sealed=context.is_tracing, revealed={each.path for each in secrets})
+    profile = SandboxProfile(is_strict=True, is_sealed=context.can_seal, revealed={each.path for each in secrets})
     if ordinary.profile:
         profile.programs = ordinary.profile.programs
     allowed = Verdict("allow", "run", TRUSTED, profile=profile, code=ordinary.code)

@@ -48,7 +48,7 @@ def open_for(
     absolute: Callable[[str], str],
     host_ports: Callable[[], Collection[int]],
     *,
-    is_tracing: bool,
+    logs_writes: bool,
     worktrees: WorktreeUse,
     goes_by_host: Callable[[Segment], bool],
     in_new_repository: Collection[Span],
@@ -62,7 +62,7 @@ def open_for(
     profile, openers, is_outside = SandboxProfile(worktrees=worktrees), [], False
     data, ungranted = catalog.sandbox, []
     root = os.path.realpath(absolute("."))
-    if is_tracing:
+    if logs_writes:
         profile.removed_git_folders = removed_git_folders(segments, root)
     for segment in segments:
         if not segment.words:
@@ -74,7 +74,7 @@ def open_for(
             rules = granted(segment)
         profile.makes_repository |= makes_repository(segment)
         leaves = segment.span not in in_new_repository and _leaves_sandbox(
-            segment, rules, catalog, profile, root, is_tracing=is_tracing
+            segment, rules, catalog, profile, root, logs_writes=logs_writes
         )
         reaches = (segment.reaches and not segment.ports) or any(rule.target == NETWORK for rule in rules)
         reaches |= acts and not segment.ports and bool(data.network.match(said))
@@ -132,7 +132,7 @@ def _leaves_sandbox(
     profile: SandboxProfile,
     root: str,
     *,
-    is_tracing: bool,
+    logs_writes: bool,
 ) -> bool:
     """Whether the segment can only run uncontained, or a rule says that it does."""
     said = " ".join(segment.words)
@@ -141,10 +141,10 @@ def _leaves_sandbox(
     if any(rule.target == OUTSIDE for rule in rules):
         return True
     # Only the tracer can let a harmless change of git's settings through.
-    if not is_tracing and _CHANGES_BRANCH_SETTINGS.match(said):
+    if not logs_writes and _CHANGES_BRANCH_SETTINGS.match(said):
         return True
     if makes_repository(segment):
-        return not (is_tracing and makes_new_one_in_tree(segment, root, profile.removed_git_folders))
+        return not (logs_writes and makes_new_one_in_tree(segment, root, profile.removed_git_folders))
     return False
 
 

@@ -50,13 +50,13 @@ class Unasked:
             elif profile and requirement.kind == "protected" and self._view.is_freed(context):
                 reason = why_contained(requirement, self._locations)
             elif profile and requirement.kind == "scope" and requirement.access == "write":
-                if context.is_tracing and requirement.path in reading.rewritten_folders:
+                if context.logs_writes and requirement.path in reading.rewritten_folders:
                     reason = "What it writes in that folder is checked afterwards."
                 elif self._may_write_first(requirement, reading, context):
                     reason = "The new files that it makes are checked afterwards."
             elif profile and requirement.kind == "code" and self._view.is_freed(context):
                 rules = self._grants.openings(segment)
-                if runs_sealed(segment, profile, openers, rules):
+                if not requirement.needs_approval and runs_sealed(segment, profile, openers, rules):
                     reason = SEALED
             if reason:
                 reasons[requirement] = reason
@@ -97,7 +97,7 @@ class Unasked:
 
     def _may_write_first(self, requirement: Requirement, reading: Reading, context: Context) -> bool:
         """A command that only edits gets no after-check, so it is asked about first, as the file tools are."""
-        if reading.grade in ("look", "edit") or not (context.is_tracing and self._view.is_freed(context)):
+        if reading.grade in ("look", "edit") or not (context.logs_writes and self._view.is_freed(context)):
             return False
         if self._view.why_held(requirement) or not self._view.is_ordinary_file(requirement.path):
             return False

@@ -67,6 +67,8 @@ class Requirement(Struct, frozen=True):
     """The rule for any contained code would cover it too."""
     approved: str = ""
     """The hash of the definition that was approved before."""
+    needs_approval: bool = False
+    """For code: the seal alone does not meet it."""
     pins_manifest: bool = False
     """The definition includes a manifest that is code."""
 

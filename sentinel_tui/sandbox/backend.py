@@ -15,6 +15,7 @@ from sentinel_tui.sandbox.seal_settings import SealSettings
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 if TYPE_CHECKING:
+    from sentinel_tui.sandbox.temp_files import TempOwnership
     from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
 
 Wall = Literal["outside", "protected", "secret", "home", "socket", "port"]
@@ -79,6 +80,7 @@ class Seal(Protocol):
     """All that a session keeps for its sealed commands. Used on the sandbox's worker thread alone."""
 
     variables: dict[str, str]
+    temp: "TempOwnership"
 
     def share_temp_file(self, path: str) -> None:
         """Makes what the agent's file tools wrote the session's own."""

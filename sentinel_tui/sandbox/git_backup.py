@@ -4,12 +4,20 @@ import os
 import re
 import shutil
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+
+from sentinel_tui.repo.git_config import config_of
+from sentinel_tui.sandbox.gitdirs import has_hooks
 
 FOLDER = "sentinel-backup"
 """Inside the git folder, where hard links to its objects cost no space."""
 ABANDONED_SECONDS = 7 * 24 * 3600
+
+
+def runs_hooks(root: str, home: str, git_folders: Iterable[str]) -> bool:
+    return bool(config_of(root, home).values(r"core\.hookspath")) or any(map(has_hooks, git_folders))
 
 
 class GitBackup:

@@ -9,18 +9,17 @@ from pathlib import Path
 
 from sentinel_tui.repo.build_output import folder_kind
 from sentinel_tui.repo.git import git_folders
-from sentinel_tui.repo.git_config import config_of
 from sentinel_tui.repo.paths import Locations, folded, upwards, within, within_any
 from sentinel_tui.repo.protection import indirectly_protected
-from sentinel_tui.sandbox.git_backup import GitBackup
+from sentinel_tui.sandbox.git_backup import GitBackup, runs_hooks
 from sentinel_tui.sandbox.git_support import GitSupport
-from sentinel_tui.sandbox.gitdirs import GitGuard, has_hooks, with_submodules
+from sentinel_tui.sandbox.gitdirs import GitGuard, with_submodules
 from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.path_index import HomeSecretIndex, SensitivePathIndex
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sockets import is_socket
 from sentinel_tui.sandbox.toolchains import read_text
-from sentinel_tui.sandbox.untraced_mounts import UntracedMounts, highest
+from sentinel_tui.sandbox.untraced_mounts import UntracedMounts, highest, worth_mounts
 from sentinel_tui.sandbox.worktrees import WorktreeMounts, admin_folders
 from sentinel_tui.sandbox.write_rules import WriteRules
 
@@ -55,7 +54,9 @@ class MountPlanner:
         environment: Mapping[str, str],
         git: GitSupport,
         path_index: SensitivePathIndex,
+        folder: Path,
     ) -> None:
+        """`folder` ends with the session."""
         self._locations = locations
         self._environment = environment
         self._git = git
@@ -63,7 +64,7 @@ class MountPlanner:
         self._home = HomeSecretIndex(locations)
         self.guard = GitGuard()
         self.worktrees = WorktreeMounts(locations)
-        self._untraced = UntracedMounts(locations, git, path_index)
+        self.untraced = UntracedMounts(locations, git, path_index, folder)
         self._backups: dict[str, list[GitBackup]] = {}
         self._made_outside: dict[str, list[str]] = {}
         """For each command, the empty files and folders that were made for what it was granted outside the tree."""
@@ -78,8 +79,12 @@ class MountPlanner:
         *,
         is_traced: bool = False,
         sealed: MountTable | None = None,
+        log: Path | None = None,
     ) -> MountTable:
-        """The mount table for one command. Each stage overrides those before it. A `sealed` one is added to."""
+        """The mount table for one command. Each stage overrides those before it. A `sealed` one is added to.
+
+        For an untraced command, `log` is the folder for copies of what it may change and no checkpoint holds.
+        """
         if sealed:
             mounts = sealed
             self._open_through_seal(mounts, profile, command)
@@ -89,10 +94,10 @@ class MountPlanner:
         mounts.allow(self._locations.root)
         self._made_outside[mark] = self.worktrees.open(mounts, profile.worktrees)
         if not is_traced:
-            self._untraced.narrow(mounts, profile)
+            self.untraced.narrow(mounts, profile)
         self._open_granted(mounts, profile, mark)
         if not is_traced:
-            self._untraced.guard(mounts, profile, mark)
+            self.untraced.guard(mounts, profile, mark, log)
         self._guard_git(mounts, profile, command, mark, is_traced=is_traced)
         self._guard_protected(mounts, profile, is_traced=is_traced)
         self._hide(mounts, profile, sockets, is_traced=is_traced)
@@ -137,7 +142,7 @@ class MountPlanner:
     def finish(self, mark: str) -> list[str]:
         """Checks a finished command's git backups, and notes what it made. Returns warnings."""
         warnings = [each for backup in self._backups.pop(mark, ()) for each in backup.finish()]
-        self._untraced.unsaved.note_made(mark)
+        self.untraced.unsaved.note_made(mark)
         for path in self._made_outside.pop(mark, ()):
             with suppress(OSError):
                 if os.path.isdir(path):
@@ -236,7 +241,7 @@ class MountPlanner:
         own = [folder for folder in own if folder not in profile.removed_git_folders]
         self.guard.forget(removed)
         # The tracer guards the nested repositories.
-        entries = [f"{root}/.git"] if is_traced else highest(self.path_index.all("repositories"))
+        entries = [f"{root}/.git"] if is_traced else worth_mounts(self.path_index.all("repositories"), profile)
         entries = [each for each in entries if not any(within(each, top) for top in removed)]
         tops = {*own, *pushed_to, *(folder for entry in entries for folder in git_folders(entry))}
         kept = {top for top in tops if top in (*own, *pushed_to) or not self._is_generated(top)}
@@ -252,8 +257,7 @@ class MountPlanner:
         self.guard.guard(
             mounts, (folder for top in tops for folder in with_submodules(top)), admin_folders(profile.worktrees.tops)
         )
-        runs_hooks = config_of(root, self._locations.home).values(r"core\.hookspath") or any(map(has_hooks, kept))
-        if runs_hooks or not profile.only_git:
+        if not profile.only_git or runs_hooks(root, self._locations.home, kept):
             # The tracer saves what is written in the tree's own git folders.
             unsaved = kept - set(own) if is_traced else kept
             writable = [folder for folder in unsaved if mounts.access(folder) == "write"]
@@ -292,12 +296,12 @@ class MountPlanner:
         if is_traced:
             paths = {path for path in paths if not within(path, self._locations.root)}
         else:
-            paths.update(map(real, highest(self.path_index.all("protected"))))
+            paths.update(map(real, worth_mounts(self.path_index.all("protected"), profile)))
         if profile.writes_git:
             # A checkout must be able to change what git tracks.
             paths |= {str(each) for folder in self._git.tracked(paths) for each in Path(folder).glob("*")}
             paths -= set(self._git.tracked(paths))
-        for path in sorted(paths):
+        for path in sorted(paths | profile.protected):
             mounts.protect(path)
 
     def _hide(self, mounts: MountTable, profile: SandboxProfile, sockets: Collection[str], *, is_traced: bool) -> None:

@@ -6,8 +6,9 @@ worker thread, in the order asked. Only the network lives on the event loop.
 
 import asyncio
 import subprocess
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -32,9 +33,10 @@ from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.network.variables import preload_file, preload_variable
 from sentinel_tui.sandbox.paused_git import Line, disarm_paused, risky_lines
 from sentinel_tui.sandbox.profile import SandboxProfile
-from sentinel_tui.sandbox.session_tmp import SessionTmp
+from sentinel_tui.sandbox.session_tmp import SessionTmp, remove_tree
 from sentinel_tui.sandbox.traced_denials import worth_reporting
 from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
+from sentinel_tui.sandbox.untraced_temp import UntracedTemp
 from sentinel_tui.sandbox.write_rules import MAX_SAVED_BYTES, WriteRules
 
 SWEEP_SECONDS = 0.05
@@ -68,7 +70,7 @@ class OpenSandbox:
         session_tmp: SessionTmp,
         git: GitSupport,
         planner: MountPlanner,
-        make_seal: Callable[[Backend], Seal],
+        make_seal: Callable[[Backend, Path | None], Seal],
     ) -> None:
         self.has_overlays = True
         """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
@@ -92,6 +94,8 @@ class OpenSandbox:
         self._planner = planner
         self._make_seal = make_seal
         self._seal: Seal | None = None
+        self._passing_seal: Path | None = None
+        self._untraced_temp = UntracedTemp(locations.temp)
         self.written_by_tools: list[str] = []
         """The paths that the agent's file tools have written since the last sealed command."""
         self._history = hidden_history.HiddenHistory(locations, environment, session_tmp.folder)
@@ -118,8 +122,6 @@ class OpenSandbox:
     ) -> SandboxedCommand:
         """Prepares a command. `changed` are the absolute paths that have changed since the last call."""
         mark = uuid4().hex
-        if not self.is_tracing:
-            trace_folder = None
         try:
             sandboxed = await self._in_worker(
                 partial(self._prepare, mark, command, cwd, profile, changed, trace_folder, room)
@@ -127,7 +129,7 @@ class OpenSandbox:
             self.broker.listen()
             if not self._is_closed and (self._sweeper is None or self._sweeper.done()):
                 self._sweeper = asyncio.create_task(self._keep_sweeping())
-            await self.network.begin(mark, profile, is_traced=trace_folder is not None)
+            await self.network.begin(mark, profile, is_traced=self.is_tracing and trace_folder is not None)
         except BaseException:
             # The caller never learns the mark, so it cannot call `leave`.
             self.network.end(mark)
@@ -140,6 +142,18 @@ class OpenSandbox:
         """Starts what the first sealed command would wait for. If it fails, that command tries again and says why."""
         if self._seal is None:
             self._worker.submit(lambda: self._ready_seal().table())
+
+    @asynccontextmanager
+    async def passing_seal(self) -> AsyncIterator[None]:
+        """For the self-test, whose seal must not take the repository's cache layer from a session that needs it."""
+        self._passing_seal = self.session_tmp.folder / uuid4().hex
+        try:
+            yield
+        finally:
+            await self._in_worker(self._drop_seal)
+
+    def why_too_many_mounts(self) -> str:
+        return self._planner.untraced.why_too_many()
 
     async def wait_for_start(self, mark: str) -> None:
         """Returns once another program's shell has started the command, or has had time enough to."""
@@ -211,7 +225,7 @@ class OpenSandbox:
         trace_folder: Path | None,
         room: int,
     ) -> SandboxedCommand:
-        is_traced = trace_folder is not None
+        is_traced = self.is_tracing and trace_folder is not None
         self._refresh(changed)
         seal = self._ready_seal() if profile.is_sealed else None
         mounts = self._planner.mounts(
@@ -220,7 +234,8 @@ class OpenSandbox:
             mark,
             self.backend.host_sockets(),
             is_traced=is_traced,
-            sealed=seal.table() if seal else None,
+            sealed=self._sealed_table(seal, mark, is_traced=is_traced) if seal else None,
+            log=trace_folder,
         )
         hidden_in_history = self._history.hide(mounts, profile, self._repositories)
         covers = self._cover_env_files(mark, profile, mounts)
@@ -244,7 +259,7 @@ class OpenSandbox:
         self._connect_broker(mark, profile, mounts, variables)
         traced: TracedStart | None = None
         rules: WriteRules | None = None
-        if trace_folder:
+        if is_traced and trace_folder:
             rules = self._write_rules(profile, mounts, covers, seal, room)
             traced = self.tracer.watch(mark, rules, trace_folder)
         argv, shell_text = self.backend.launcher(
@@ -333,10 +348,23 @@ class OpenSandbox:
 
     def _ready_seal(self) -> Seal:
         if self._seal is None:
-            self._seal = self._make_seal(self.backend)
+            self._seal = self._make_seal(self.backend, self._passing_seal)
         while self.written_by_tools:
             self._seal.share_temp_file(self.written_by_tools.pop())
         return self._seal
+
+    def _sealed_table(self, seal: Seal, mark: str, *, is_traced: bool) -> MountTable:
+        if is_traced:
+            return seal.table()
+        self._untraced_temp.begin(seal.temp, mark)
+        return self._untraced_temp.guard(seal.temp, seal.table())
+
+    def _drop_seal(self) -> None:
+        if self._seal:
+            self._seal.close()
+        if self._passing_seal:
+            remove_tree(self._passing_seal)
+        self._seal = self._passing_seal = None
 
     def _finish(self, mark: str, output: str, *, ok: bool) -> SandboxResult:
         running = self._running.pop(mark, None)
@@ -377,6 +405,8 @@ class OpenSandbox:
         if mark in self._paused:
             warnings += disarm_paused(self._git_folders(), self._paused.pop(mark))
         self._git.unmark(mark)
+        if self._seal:
+            self._untraced_temp.claim_new(self._seal.temp, mark)
         if self._seal and self._is_idle():
             self._seal.tidy()
         return warnings

@@ -22,7 +22,7 @@ from sentinel_tui.repo.classify import (
     is_secret_name,
     why_protected_name,
 )
-from sentinel_tui.repo.gitignore import IgnoreStack
+from sentinel_tui.repo.gitignore import IgnoreStack, any_file_in
 from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.repo.size_limits import MAX_STORED_FILE, MAX_STORED_IGNORED_FILE
 from sentinel_tui.sandbox.sockets import is_socket
@@ -57,7 +57,7 @@ class Findings(Struct):
     ignored: set[str] = set()
     """Folders that git ignores."""
     large: set[str] = set()
-    """Files outside the ignored folders that are too large for a checkpoint."""
+    """Files outside the ignored folders that undo cannot restore: too large, or with a name elsewhere too."""
     builds: set[str] = set()
     """Ignored build and cache folders, whether or not they exist yet."""
     repositories: set[str] = set()
@@ -191,13 +191,21 @@ class SensitivePathIndex:
             found.protected.add(path)
         if self._is_gated(relative, is_tree) and not self._is_gated(os.path.dirname(relative), True):
             found.gated.add(path)
-        if not found.is_ignored and _is_too_large(entry, found.ignores):
+        if not found.is_ignored and _is_beyond_undo(entry, found.ignores):
             found.large.add(path)
         if is_folder and path not in self._own:
-            if not found.is_ignored and found.ignores.ignores(f"{path}/"):
+            if not found.is_ignored and self._is_ignored(path, found.ignores):
                 found.ignored.add(path)
             if name not in _NEVER_ENTERED:
                 found.folders.add(path)
+
+    def _is_ignored(self, folder: str, ignores: IgnoreStack) -> bool:
+        """A virtual environment ignores itself, and outside git a dependency folder needs no rule."""
+        if ignores.ignores(f"{folder}/"):
+            return True
+        if os.path.basename(folder) not in DEPENDENCIES:
+            return False
+        return not os.path.lexists(f"{self._root}/.git") or ignores.with_gitignore(folder).ignores(any_file_in(folder))
 
 
 class HomeSecretIndex:
@@ -237,12 +245,13 @@ def list_folder(folder: str) -> list[os.DirEntry[str]]:
     return []
 
 
-def _is_too_large(entry: os.DirEntry[str], ignores: IgnoreStack) -> bool:
+def _is_beyond_undo(entry: os.DirEntry[str], ignores: IgnoreStack) -> bool:
     with suppress(OSError):
-        size = 0
         if entry.is_file(follow_symlinks=False):
-            size = entry.stat(follow_symlinks=False).st_size
-        return size > MAX_STORED_FILE or (size > MAX_STORED_IGNORED_FILE and ignores.ignores(entry.path))
+            status = entry.stat(follow_symlinks=False)
+            if status.st_nlink > 1 or status.st_size > MAX_STORED_FILE:
+                return True
+            return status.st_size > MAX_STORED_IGNORED_FILE and ignores.ignores(entry.path)
     return False
 
 

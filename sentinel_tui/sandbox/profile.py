@@ -56,6 +56,8 @@ class SandboxProfile(Struct):
     """Those of `hidden` that a deny rule covers, so that no card offers them."""
     writable: set[str] = set()
     """Absolute paths that a person opened for it, in the tree or outside."""
+    protected: set[str] = set()
+    """Absolute paths that it may not change, even inside those."""
     writes_git: bool = False
     """A git program runs, and may change `.git` and any tracked file."""
     may_run_git: bool = False

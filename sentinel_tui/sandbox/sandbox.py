@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,11 +20,12 @@ from sentinel_tui.sandbox.held_installs import InstallCallback
 from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, NoSandbox, explain, find_program
-from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
+from sentinel_tui.sandbox.network.connection import Connection, ConnectionAnswer, ConnectionCallback, Server
 from sentinel_tui.sandbox.path_index import GatePredicate, SensitivePathIndex, list_folder
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.seal_settings import SealSettings
 from sentinel_tui.sandbox.tracer.messages import LimitAnswer
+from sentinel_tui.sandbox.walls import Walls
 from sentinel_tui.sandbox.write_rules import MAX_SAVED_BYTES
 
 if TYPE_CHECKING:
@@ -58,11 +59,16 @@ class Sandbox:
         self._seal_settings = seal_settings
         self._opened: OpenSandbox | None = None
         self._changed: set[str] = set()
+        self._test_mark = ""
         self._wanted_backend = backend
         self.why_no_bubblewrap = ""
         """Why that back end was tried and passed over, or ''."""
         self.why_untraced = ""
         """Why the open sandbox cannot trace writes, or ''."""
+        self.walls = Walls.untried("was not tried")
+        """What the self-test found, when the sandbox was last opened."""
+        self.why_asks_more = ""
+        """Why no command may run in the open sandbox unasked, or ''."""
         self.holds_env_files = False
         """Set it before `open`, if the caller watches each command's `env_covers`."""
         self.on_waiting_write: Callable[[WaitingWrite], None] | None = None
@@ -81,8 +87,12 @@ class Sandbox:
 
     @property
     def has_overlays(self) -> bool:
-        """Whether unapproved code gets tool caches of its own."""
+        """Whether unapproved code that cannot be sealed gets overlays on the tool caches."""
         return self._opened is not None and self._opened.has_overlays
+
+    @property
+    def can_seal(self) -> bool:
+        return self._opened is not None and "home" in self.walls.held
 
     @property
     def is_tracing(self) -> bool:
@@ -90,7 +100,7 @@ class Sandbox:
         return self._opened is not None and self._opened.is_tracing
 
     async def open(self, environment: Mapping[str, str]) -> str:
-        """Returns '' once a command has run inside, or else why there is no sandbox and how to get one."""
+        """Returns '' once the self-test has passed, or else why there is no sandbox and how to get one."""
         self.why_no_bubblewrap = ""
         if self._wanted_backend:
             return await self._open(self._wanted_backend, environment)
@@ -103,6 +113,7 @@ class Sandbox:
 
     async def _open(self, name: BackendName, environment: Mapping[str, str]) -> str:
         await self.close()
+        self.walls, self.why_asks_more = Walls.untried("was not tried"), ""
         try:
             self._opened = opened = await asyncio.to_thread(self._build, name, environment)
             opened.broker.on_connection = self.on_connection
@@ -110,9 +121,15 @@ class Sandbox:
             # Tracing is tried first, since without it each secret of a large tree costs a mount.
             self.why_untraced = await self._start_tracing(opened)
             if self.why_untraced:
-                failure = await self._probe_overlays(opened, None)
+                failure = await self._test(opened, None)
                 if failure:
                     raise explain(failure)
+            if not self.walls.make_a_sandbox:
+                raise NoSandbox(self.walls.describe())
+            if self.walls.failures:
+                self.why_asks_more = self.walls.describe()
+            elif self.why_untraced:
+                self.why_asks_more = await asyncio.to_thread(opened.why_too_many_mounts)
         except (NoSandbox, GitError, OSError, subprocess.TimeoutExpired) as error:
             await self.close()
             if isinstance(error, NoSandbox):
@@ -209,6 +226,12 @@ class Sandbox:
         if opened:
             await opened.close()
 
+    async def _decide_connection(self, connection: Connection) -> ConnectionAnswer:
+        """Nobody is asked about the self-test's own."""
+        if self.on_connection is None or connection.mark == self._test_mark:
+            return ConnectionAnswer(is_allowed=False, reason="Nobody can be asked.")
+        return await self.on_connection(connection)
+
     def _take_changed(self) -> set[str]:
         changed, self._changed = self._changed, set()
         return changed
@@ -228,7 +251,7 @@ class Sandbox:
             find = partial(find_program, search_path=environment.get("PATH", ""), is_trusted=is_trusted)
             return backend_class(name)(
                 Surroundings(
-                    locations, environment, session_tmp.folder, find, tracer, self.on_connection, self.on_servers
+                    locations, environment, session_tmp.folder, find, tracer, self._decide_connection, self.on_servers
                 )
             )
 
@@ -242,6 +265,7 @@ class Sandbox:
                 environment=environment,
                 git=git,
                 path_index=SensitivePathIndex(locations, self._is_gated),
+                folder=session_tmp.folder,
             )
             opened = OpenSandbox(
                 locations=locations,
@@ -250,10 +274,10 @@ class Sandbox:
                 session_tmp=session_tmp,
                 git=git,
                 planner=planner,
-                make_seal=lambda backend: backend.seal(
+                make_seal=lambda backend, passing: backend.seal(
                     self._seal_settings(),
-                    folder=session_tmp.folder / "seal",
-                    layer=self._state_folder.with_name("cache-layers") / self._tree_id,
+                    folder=passing or session_tmp.folder / "seal",
+                    layer=passing / "own" if passing else self._state_folder.with_name("cache-layers") / self._tree_id,
                 ),
             )
             on_failure.pop_all()
@@ -269,7 +293,7 @@ class Sandbox:
         if why:
             return f"Writes cannot be traced: {why}."
         opened.is_tracing = True
-        failure = await self._probe_overlays(opened, opened.session_tmp.folder / "probe")
+        failure = await self._test(opened, opened.session_tmp.folder / "probe")
         if not failure:
             return ""
         opened.is_tracing = False
@@ -277,29 +301,44 @@ class Sandbox:
         said = failure.strip().rpartition("\n")[2]
         return f"Writes cannot be traced ({said}). That needs to read a command's memory, which Yama may forbid."
 
-    async def _probe_overlays(self, opened: "OpenSandbox", trace_folder: Path | None) -> str:
-        """Tries a command with overlays, and if that fails, without. Returns what went wrong, or ''."""
-        opened.has_overlays = "cache_layers" in opened.backend.features
-        if opened.has_overlays and not await self._probe(SandboxProfile(is_strict=True), trace_folder):
-            return ""
-        opened.has_overlays = False
-        return await self._probe(SandboxProfile(), trace_folder)
+    async def _test(self, opened: "OpenSandbox", trace_folder: Path | None) -> str:
+        """Runs the self-test sealed, or failing that with overlays or without. Returns why it cannot run, or ''."""
+        from sentinel_tui.sandbox.self_test import SelfTest
 
-    async def _probe(self, profile: SandboxProfile, trace_folder: Path | None = None) -> str:
-        """Runs `true` inside. Returns what went wrong, or ''."""
-        sandboxed = await self.enter("true", Path(self.root), profile, trace_folder)
-        ran = await asyncio.to_thread(
-            subprocess.run,
-            sandboxed.argv,
-            env=sandboxed.environment,
-            input=b"",
-            capture_output=True,
-            timeout=TIMEOUT_SECONDS,
-        )
-        await self.leave(sandboxed, "", ok=True)
-        if not ran.returncode:
-            return ""
-        return ran.stderr.decode(errors="replace") + "\n"
+        failure, may_overlay = "", "cache_layers" in opened.backend.features
+        for is_sealed, has_overlays in dict.fromkeys([(True, False), (False, may_overlay), (False, False)]):
+            opened.has_overlays = has_overlays
+            with closing(await asyncio.to_thread(SelfTest, self._locations)) as test:
+                test.profile.is_sealed = is_sealed
+                try:
+                    async with opened.passing_seal():
+                        ran = await self._run(test.command, test.profile, trace_folder)
+                except OSError as error:
+                    failure = f"{error}\n"
+                    continue
+                if not ran.returncode:
+                    self.walls = test.walls(ran.stdout, opened.backend.walls)
+                    return ""
+                failure = ran.stderr + "\n"
+        return failure
+
+    async def _run(
+        self, command: str, profile: SandboxProfile, trace_folder: Path | None
+    ) -> subprocess.CompletedProcess[str]:
+        sandboxed = await self.enter(command, Path(self.root), profile, trace_folder)
+        self._test_mark = sandboxed.mark
+        try:
+            return await asyncio.to_thread(
+                subprocess.run,
+                sandboxed.argv,
+                env=sandboxed.environment,
+                input="",
+                capture_output=True,
+                errors="replace",
+                timeout=TIMEOUT_SECONDS,
+            )
+        finally:
+            await self.leave(sandboxed, "", ok=True)
 
 
 def backend_class(name: BackendName) -> Callable[[Surroundings], Backend]:

@@ -41,9 +41,9 @@ class Seal:
         self._view = SealedView(folder, locations, environment, found, self._layer)
         self.variables = self._view.variables
         self._home = ScratchHome(self._view.home, locations.home)
-        self._temp = TempOwnership(str(self._markers), locations.temp)
+        self.temp = TempOwnership(str(self._markers), locations.temp)
         kept = {locations.root, locations.home, *locations.own, *locations.temp, *found.shown}
-        self._private_temp = PrivateTempFiles(self._temp, kept)
+        self._private_temp = PrivateTempFiles(self.temp, kept)
         self._shared_temp: set[str] = set()
         self._watchdog = Watchdog(settings.limits, self._view.root, (locations.root, *locations.temp, str(folder)))
         self._made: set[str] = set()
@@ -53,7 +53,7 @@ class Seal:
 
     def share_temp_file(self, path: str) -> None:
         """Makes what the agent's file tools wrote the session's own."""
-        self._temp.claim(path)
+        self.temp.claim(path)
         self._shared_temp.add(path)
 
     def table(self) -> MountTable:
@@ -96,14 +96,14 @@ class Seal:
 
     def tidy(self) -> None:
         """Only for when nothing runs: a background job would lose its mounts with their mount points."""
-        self._temp.forget_missing()
+        self.temp.forget_missing()
         for path in sorted(self._made, reverse=True):
             self._view.remove_mount_point(path)
         self._made.clear()
 
     def close(self) -> None:
         self._watchdog.close()
-        stamps = {path: stamp_of(path) for path in self._temp.own_paths() if os.path.exists(path)}
+        stamps = {path: stamp_of(path) for path in self.temp.own_paths() if os.path.exists(path)}
         with suppress(OSError):
             (self._layer.folder / "temp.json").write_text(json.dumps(stamps))
         self._layer.close()
@@ -116,4 +116,4 @@ class Seal:
         with suppress(OSError, ValueError):
             for path, stamp in json.loads((self._layer.folder / "temp.json").read_text()).items():
                 if stamp_of(path) == tuple(stamp):
-                    self._temp.claim(path)
+                    self.temp.claim(path)

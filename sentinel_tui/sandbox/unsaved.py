@@ -3,7 +3,7 @@
 That is each ignored data folder, each file too large to store, and each file in a folder such as `out` that does not
 look built. What this session's own commands made is spared. To know which that is, the files are listed before and
 after each command. A data folder that a command began is from then on guarded file by file, so that what the person
-adds to it later is still kept.
+adds to it later is still kept. What is spared is copied before each command, so that undo covers it too.
 """
 
 import os
@@ -11,14 +11,16 @@ import time
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec import Struct
 
-from sentinel_tui.repo.build_output import folder_kind, is_compiled, not_built
+from sentinel_tui.repo.build_output import BUILD_MARKERS, folder_kind, is_compiled, kind_by_name, not_built
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import is_ignored
-from sentinel_tui.repo.paths import Locations, upwards, within
+from sentinel_tui.repo.paths import Locations, upwards, within, within_any
 from sentinel_tui.repo.size_limits import MAX_STORED_FILE
+from sentinel_tui.sandbox.clones import MAX_LISTED, Clones
 from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.path_index import SensitivePathIndex, folder_stamp, list_folder
 from sentinel_tui.sandbox.profile import SandboxProfile
@@ -26,7 +28,6 @@ from sentinel_tui.sandbox.profile import SandboxProfile
 MAX_MOUNTS = 100
 MAX_APART = 20
 """With more paths than this to guard in one folder, the folder is guarded whole."""
-MAX_LISTED = 20_000
 CLOCK_LAG_SECONDS = 0.02
 """File times come from a clock that runs up to one tick behind."""
 _SIDE_FILES = ("-wal", "-shm", "-journal")
@@ -46,6 +47,8 @@ class _Before(Struct):
     files: set[str]
     """In the folders that are guarded file by file."""
     empty_folders: set[str]
+    known: set[str]
+    """The ignored folders and the large files."""
     oldest_made: float = 0.0
     """Set if the command may move guarded files: a file last written before this time was moved, not made."""
 
@@ -53,7 +56,8 @@ class _Before(Struct):
 class Unsaved:
     """Keeps track of those paths for one session."""
 
-    def __init__(self, locations: Locations, path_index: SensitivePathIndex) -> None:
+    def __init__(self, locations: Locations, path_index: SensitivePathIndex, clones: Clones) -> None:
+        self._clones = clones
         self._root = locations.root
         self._home = locations.home
         self._path_index = path_index
@@ -72,8 +76,8 @@ class Unsaved:
         found = [path for path in self._path_index.all("ignored") if folder_kind(path, self._root) == kind]
         return sorted(found, key=lambda path: path.count("/"))
 
-    def guard(self, mounts: MountTable, profile: SandboxProfile, mark: str) -> list[str]:
-        """Makes the unsaved paths read-only for one command, and returns them."""
+    def guard(self, mounts: MountTable, profile: SandboxProfile, mark: str, log: Path | None) -> list[str]:
+        """Makes the unsaved paths read-only for one command, and returns them. Those spared are copied to `log`."""
         appeared = self._path_index.take_appeared()
         if self._before:
             oldest_made = max(before.oldest_made for before in self._before.values())
@@ -83,7 +87,7 @@ class Unsaved:
             self._own_folders -= appeared
         data = set(self.folders("data")) - self._own_folders
         folders = sorted(filter(list_folder, data))
-        before = self._before[mark] = _Before(files=set(), empty_folders=data - set(folders))
+        before = self._before[mark] = _Before(set(), empty_folders=data - set(folders), known=self._tops())
         for folder, files in self._unbuilt():
             before.files |= files
             kept = sorted(files - self._made)
@@ -95,6 +99,10 @@ class Unsaved:
         movable = {*profile.losable, *profile.writable}
         if any(within(path, each) or within(each, path) for path in (*folders, *large) for each in movable):
             before.oldest_made = time.time() - CLOCK_LAG_SECONDS
+        if log:
+            uncopied = self._copy(mark, log, profile, {*folders, *large})
+            if profile.is_sealed:
+                folders += uncopied
         if profile.only_edits:
             return []
         if profile.stashes_untracked:
@@ -116,6 +124,28 @@ class Unsaved:
         self._own_folders = (self._own_folders & data) | filled
         now = {path for _, files in self._unbuilt() for path in files}
         self._made = (self._made & now) | _written_since(now - before.files, before.oldest_made)
+        self._clones.end(mark, _made_tops(self._tops() - before.known, self._created))
+
+    def _tops(self) -> set[str]:
+        return {*self.folders("data"), *self.folders("ambiguous"), *self._path_index.all("large")}
+
+    def _copy(self, mark: str, log: Path, profile: SandboxProfile, guarded: set[str]) -> list[str]:
+        """Copies what the command may change. Returns what must be read-only, since it is too much to copy."""
+        tops, opened = self._tops(), {*profile.losable, *profile.writable}
+        named = sorted(path for path in opened if within_any(path, tops))
+        named += sorted(path for path in tops if within_any(path, profile.losable))
+        spared = []
+        if not profile.only_edits:
+            spared = [*sorted(tops - guarded), *(each for top in self.folders("built") for each in _older_in(top))]
+        secrets = self._path_index.secret_targets()
+
+        def is_guarded(path: str) -> bool:
+            return path in secrets or (within_any(path, guarded) and not within_any(path, opened))
+
+        uncopied = set(self._clones.begin(mark, log, [*named, *spared], is_guarded)).intersection(spared)
+        # A bundle is made again, so only the rest of such a folder is kept.
+        unbuilt = {folder: files for folder, files in self._unbuilt() if folder not in self._own_folders}
+        return [each for top in uncopied for each in unbuilt.get(top, [top]) if not is_compiled(each)]
 
     def _tracked(self, paths: Collection[str], profile: SandboxProfile) -> Iterator[str]:
         """A checkpoint holds a tracked file though a rule ignores it, and git holds a large one that it replaces."""
@@ -124,7 +154,7 @@ class Unsaved:
         if not tops:
             return
         for path in (f"{self._root}/{name}" for name in index.files if f"{name}/".startswith(tops)):
-            if profile.writes_git or not os.path.isfile(path) or os.path.getsize(path) <= MAX_STORED_FILE:
+            if profile.writes_git or not os.path.isfile(path) or _is_stored(os.stat(path)):
                 yield path
 
     def _unbuilt(self) -> Iterator[tuple[str, set[str]]]:
@@ -211,6 +241,29 @@ def _list(top: str) -> _Listing:
                 pending.append(entry.path)
     # What there was no time to look at is kept.
     return _Listing(stamps, {*not_built(files), *pending})
+
+
+def _is_stored(status: os.stat_result) -> bool:
+    """Undo would not restore the other names of a hard link."""
+    return status.st_size <= MAX_STORED_FILE and status.st_nlink == 1
+
+
+def _older_in(folder: str) -> list[str]:
+    """What was in a folder before a tool marked it as its own. CMake writes its marker anew, so its folders pass."""
+    entries = list_folder(folder)
+    if kind_by_name(folder, is_highest=True) == "built":
+        return []
+    with suppress(OSError):
+        times = {entry.path: entry.stat(follow_symlinks=False).st_mtime_ns for entry in entries}
+        marked_at = min((times[entry.path] for entry in entries if entry.name in BUILD_MARKERS), default=0)
+        older = (path for path, time_ns in times.items() if time_ns < marked_at)
+        return [path for path in older if not (path.endswith("/CMakeFiles") or os.path.isdir(f"{path}/CMakeFiles"))]
+    return []
+
+
+def _made_tops(tops: set[str], created: set[str]) -> list[str]:
+    """A file that has grown large, or a folder that is newly ignored, was there before."""
+    return [path for path in tops if path in created]
 
 
 def _written_since(paths: set[str], moment: float) -> set[str]:

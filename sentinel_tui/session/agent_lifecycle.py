@@ -97,7 +97,7 @@ class AgentLauncher:
         """Checks that the budget can count the model, then says what runs and what Sentinel cannot enforce."""
         kind, why_no_sandbox = self.kind, self.commands.why_no_sandbox
         await self.budget_enforcer.expect(model)
-        level = self.commands.level
+        level, sandbox = self.commands.level, self.commands.sandbox
         self.say_what_runs(model)
         if self.options.ask not in (None, level):
             self.bus.notice("warning", CANNOT_HOLD)
@@ -105,8 +105,10 @@ class AgentLauncher:
             agents_own = await asyncio.to_thread(own_sandbox, kind.name, self.workspace.environment)
             if agents_own:
                 self.bus.notice("info", f"Commands run in {agents_own}.")
-        elif self.commands.sandbox.why_untraced:
-            self.bus.notice("warning", f"{self.commands.sandbox.why_untraced} {WITHOUT_TRACING}")
+        elif sandbox.why_asks_more:
+            self.bus.notice("warning", f"{sandbox.why_asks_more} {sandbox.why_untraced}".strip())
+        elif sandbox.why_untraced:
+            self.bus.notice("info", f"{sandbox.why_untraced} {WITHOUT_TRACING}")
         if not kind.enforces.every_call:
             self.bus.notice("warning", f"{kind.title}: {kind.enforces.describe()}.")
 
@@ -118,6 +120,7 @@ class AgentLauncher:
                 scripted=self.script is not None,
                 no_sandbox=self.commands.why_no_sandbox,
                 ask=self.commands.level,
+                failed_walls=tuple(self.commands.sandbox.walls.failures) if not self.commands.why_no_sandbox else (),
                 effort=self.options.effort or "",
             )
         )

@@ -91,11 +91,14 @@ class CallFacts:
 
     def with_latest(self, context: Context, principal: str) -> Context:
         """Adds the facts that can change while a call waits to be judged."""
+        sandbox = self._commands.sandbox
         return structs.replace(
             context,
             ask=self._commands.level,
             waiting_files=self._aftercheck.new_files.paths,
-            is_tracing=self._commands.sandbox.is_tracing,
+            can_seal=sandbox.can_seal,
+            logs_writes=sandbox.is_tracing,
+            holds_connections=sandbox.is_tracing,
             can_ask=self._approver.can_answer_now,
             has_unheard_message=self.has_unheard_message(is_check=context.is_check),
             inbox=self._approver.earlier_answers(principal),

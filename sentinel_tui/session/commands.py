@@ -16,6 +16,8 @@ from sentinel_tui.session.step import Step
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 
+JOB_LOOKS, JOB_LOOK_SECONDS = 10, 0.03
+
 
 class CommandRunner:
     """Owns the sandbox and the reaper."""
@@ -77,7 +79,22 @@ class CommandRunner:
     @property
     def level(self) -> AskLevel:
         """The level in force. It is final once `open` has returned."""
-        return level_in_force(self._wanted_level, is_tracing=self._has_sandbox and self.sandbox.is_tracing)
+        return level_in_force(self._wanted_level, can_hold=self._has_sandbox and not self.sandbox.why_asks_more)
+
+    async def has_unchecked_job(self, step: Step) -> bool:
+        """Whether an untraced command, which may have run unasked, has left a process that is not about to end."""
+        if not step.sandboxed or self.sandbox.is_tracing or self.level != "irreversible":
+            return False
+        for _ in range(JOB_LOOKS):
+            if not await asyncio.to_thread(self.sandbox.has_process, step.mark):
+                return False
+            await asyncio.sleep(JOB_LOOK_SECONDS)
+        return True
+
+    async def end_job(self, step: Step) -> None:
+        from sentinel_tui.sandbox.command_processes import CommandProcesses  # psutil would hold up the first frame.
+
+        await asyncio.to_thread(CommandProcesses(step.mark, self.reaper, is_contained=True).end)
 
     def host_ports(self) -> frozenset[int]:
         return frozenset(self.sandbox.host_ports())

@@ -255,22 +255,24 @@ class Timeline:
         reach: WriteSet = ANYWHERE,
         *,
         is_traced: bool = False,
+        is_cloned: bool = False,
     ) -> Path | None:
         """Stores the person's edits first, so that undoing the step keeps them. If this raises, `abandon` follows.
 
-        For a step that `is_traced`, it makes and returns the folder for the write log.
+        For a step that `is_traced` or `is_cloned`, it makes and returns the folder for the write log.
         """
         note = replace(self._note("step", label, who), lasting=lasting, step=self._router.step_id(call))
         if is_traced:
             lease = StepLease(note, reach, trace=uuid4().hex)
         else:
-            lease = StepLease(replace(note, is_wide=reach.is_anywhere), reach)
+            trace = uuid4().hex if is_cloned else ""
+            lease = StepLease(replace(note, is_wide=reach.is_anywhere), reach, trace=trace, is_log_partial=is_cloned)
         async with self._step_lock:
             self._running[call] = lease
             self._no_step_runs.clear()
             self._router.collect(call)
             self._running[call] = await self._change(lambda: self._history.begin_step(lease, self._persons_edits()))
-        if is_traced:
+        if lease.trace:
             return self._history.leases.trace_folder(lease)
         return None
 

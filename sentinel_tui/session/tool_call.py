@@ -13,6 +13,7 @@ verdict is journalled before the call runs, and any error on the way to it is a 
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -64,6 +65,7 @@ MAX_STORED_OUTPUT = 30_200
 """Enough for the 30,000 characters of a command's output and the line that marks their cut."""
 MAX_LABEL = 200
 MAX_NAMED = 5
+JOB_ENDED = "What the command left running was ended, since the user has not allowed it to run in the background."
 
 
 class _Judged(Struct, frozen=True):
@@ -185,14 +187,20 @@ class ToolCalls:
     # 1. Decide
 
     async def _decide(
-        self, call: ToolCall, *, is_check: bool = False, accepted: frozenset[Requirement] = frozenset()
+        self,
+        call: ToolCall,
+        *,
+        is_check: bool = False,
+        accepted: frozenset[Requirement] = frozenset(),
+        has_outlived_call: bool = False,
     ) -> _Judged:
         """Parses the call once, gathers the facts that its reading calls for, and has it judged once."""
-        if not is_check:
+        if not (is_check or has_outlived_call):
             self._attempts.end_if_cycling(call)
         reading, context = await self._facts.gather(call, is_check=is_check, accepted=accepted)
         async with self._deciding:
             context = self._facts.with_latest(context, call.principal)
+            context = structs.replace(context, has_outlived_call=has_outlived_call)
             judged = await self._worker.run(self._judge, reading, context)
             if judged.verdict.is_allowed and judged.verdict.parked:
                 self._approver.use_pass(judged.verdict.parked)
@@ -229,7 +237,12 @@ class ToolCalls:
                 remembered = await self._minter.grant(call.principal, asked.requirements, grant, call.summary)
                 approval = f"{approval_in_words(asked.requirements, grant, is_stored=bool(remembered))} {asked.reason}"
                 accepted = accepted.union(asked.requirements)
-            judged = await self._decide(call, is_check=judged.context.is_check, accepted=accepted)
+            judged = await self._decide(
+                call,
+                is_check=judged.context.is_check,
+                accepted=accepted,
+                has_outlived_call=judged.context.has_outlived_call,
+            )
         if approval and judged.verdict.is_allowed:
             return outcomes.approved(judged.verdict, approval, remembered)
         return judged.verdict
@@ -274,7 +287,13 @@ class ToolCalls:
             is_logged_here = not verdict.profile and names_writes_in(self._monitor.worktrees, call, verdict)
             write_set = reach_of(call, verdict, step.cwd, root, is_traced=is_traced)
             trace_folder = await self._timeline.before_step(
-                call.id, call.principal, label, verdict.lasting, write_set, is_traced=is_traced or is_logged_here
+                call.id,
+                call.principal,
+                label,
+                verdict.lasting,
+                write_set,
+                is_traced=is_traced or is_logged_here,
+                is_cloned=verdict.profile is not None and not is_traced,
             )
             if trace_folder and is_logged_here:
                 step.named_writes = await self._worker.run(NamedWrites, trace_folder, verdict.writes)
@@ -339,6 +358,7 @@ class ToolCalls:
         try:
             if ok:
                 await self._held.wait_for_job(step)
+            await self._settle_job(step, may_ask=ok)
         except asyncio.CancelledError:
             await self.finish(call_id, output, ok=False, is_trusted=is_trusted)
             raise
@@ -373,6 +393,21 @@ class ToolCalls:
             self._timeline.abandon(call_id, has_run=True)
         await self._report_blocks(step, result)
         return step.notes
+
+    async def _settle_job(self, step: Step, *, may_ask: bool) -> None:
+        """Nothing checks what an untraced command's job writes. So the call is decided again, and a no ends the job."""
+        if step.is_check or not await self._commands.has_unchecked_job(step):
+            return
+        is_allowed = False
+        try:
+            with suppress(SessionError, HistoryError):
+                accepted = frozenset(step.verdict.requirements)
+                judged = await self._decide(step.call, accepted=accepted, has_outlived_call=True)
+                is_allowed = (await self._ask(judged) if may_ask else judged.verdict).is_allowed
+        finally:
+            if not is_allowed:
+                await asyncio.shield(self._commands.end_job(step))
+                step.notes.append(JOB_ENDED)
 
     # 5. Checkpoint
 

@@ -134,6 +134,6 @@ def test_the_command_shows_trusts_for_worktrees_too_and_revokes(repo, environmen
 def test_a_hook_cannot_read_a_denied_file_either(workspace, repo):
     write_files(repo, settings(deny=["Read(./plan.txt)"]) | {"plan.txt": "Private"})
     hook = structs.replace(command_call("sh hook.sh"), tool=HOOK)
-    context = Context(has_sandbox=True, is_tracing=True, is_check=True)
+    context = Context(has_sandbox=True, can_seal=True, is_check=True)
     verdict = session_monitor(workspace, Options()).judge(hook, context)
     assert verdict.reason == TRUSTED and str(repo / "plan.txt") in verdict.profile.hidden

@@ -3,9 +3,10 @@
 import subprocess
 
 import pytest
+from msgspec import structs
 
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
-from sentinel_tui.policy.context import Context
+from sentinel_tui.policy.context import Context, assumed_context
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.sandbox.network.connection import Connection
 from tests.support.grading import Grading, make_locations, write_files
@@ -26,7 +27,7 @@ def git(grading, *arguments):
 @pytest.fixture
 def grading(tmp_path):
     grading = Grading(make_locations(tmp_path))
-    grading.context = Context(ask="irreversible", has_sandbox=True, is_tracing=True, host_ports=frozenset({5432}))
+    grading.context = structs.replace(assumed_context(None, is_contained=True), host_ports=frozenset({5432}))
     write_files(grading.locations, MANIFESTS)
     git(grading, "add", *MANIFESTS)
     git(grading, "commit", "-m", "Declare dependencies")

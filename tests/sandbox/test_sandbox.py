@@ -26,7 +26,7 @@ from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.driver import bash
 from tests.support.repo import GIT_ENVIRONMENT, git, make_repo, write_files
-from tests.support.tracing import turn_off_tracing
+from tests.support.tracing import turn_off_sealing, turn_off_tracing
 from tests.support.waiting import wait_until
 
 GIT = SandboxProfile(writes_git=True)
@@ -551,7 +551,8 @@ async def test_a_new_repository_at_the_top_cannot_steer_git_either(sandbox, repo
     assert f"{repo}/.git/config" in warning
 
 
-async def test_unapproved_code_cannot_poison_a_tool_cache(sandbox, home, workspace):
+async def test_unapproved_code_cannot_poison_a_tool_cache(sandbox, home, workspace, monkeypatch):
+    turn_off_sealing(monkeypatch)
     write_files(home, {".cache/tool/a": "real"})
     strict = SandboxProfile(is_strict=True)
     async with sandbox() as box:

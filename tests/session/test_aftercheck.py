@@ -126,7 +126,7 @@ async def test_a_migration_in_a_newly_ignored_generated_folder_is_found_and_undo
 
 async def test_a_file_too_large_to_undo_is_not_offered_for_undo(drive, repo, monkeypatch):
     turn_off_tracing(monkeypatch)
-    write_files(repo, {"big.py": "open('migrations/2.sql', 'w').truncate(33 << 20)"})
+    write_files(repo, {"migrations/2.sql": "", "big.py": "open('migrations/2.sql', 'w').truncate(33 << 20)"})
     async with drive(bash("python big.py"), answers=["once", "undo"]) as driver:
         await driver.turn("go")
     assert "cannot undo the change to migrations/2.sql" in driver.cards[1].why[0]

@@ -89,5 +89,12 @@ async def traced_box(root, environment, traces, on_waiting_write=None):
         await sandbox.close()
 
 
+def turn_off_sealing(monkeypatch):
+    def fail(*_):
+        raise OSError("a test turned off sealing")
+
+    monkeypatch.setattr("sentinel_tui.sandbox.open_sandbox.OpenSandbox._ready_seal", fail)
+
+
 def turn_off_tracing(monkeypatch):
     monkeypatch.setattr("sentinel_tui.sandbox.tracer.client._why_impossible", lambda: "a test turned that off")

@@ -47,13 +47,13 @@ class PortableSeal:
         self._writes_to_home = ScratchHome(self._home.home, locations.home)
         self.variables = self._home.variables(environment, settings) | {"TMPDIR": f"{scratch}/tmp"}
         self._access = _access(locations, found)
-        self._temp = TempOwnership(str(markers), locations.temp)
+        self.temp = TempOwnership(str(markers), locations.temp)
         kept = {locations.root, locations.home, scratch, *locations.own, *locations.temp, *found.shown}
-        self._private_temp = PrivateTempFiles(self._temp, kept)
+        self._private_temp = PrivateTempFiles(self.temp, kept)
         self._shared_temp: set[str] = set()
 
     def share_temp_file(self, path: str) -> None:
-        self._temp.claim(path)
+        self.temp.claim(path)
         self._shared_temp.add(path)
 
     def table(self) -> MountTable:
@@ -87,7 +87,7 @@ class PortableSeal:
         return self._writes_to_home.review(own)
 
     def tidy(self) -> None:
-        self._temp.forget_missing()
+        self.temp.forget_missing()
 
     def close(self) -> None:
         self._layer.close()

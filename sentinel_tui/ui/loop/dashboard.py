@@ -12,6 +12,7 @@ from sentinel_tui.loop.state import State
 from sentinel_tui.spend.format import dollars
 from sentinel_tui.ui.loop.status import LoopStatus
 from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.sandbox_text import sandbox_text
 from sentinel_tui.ui.spend.limits import bar, share_colour
 from sentinel_tui.ui.spend.plan import window_gauges
 from sentinel_tui.ui.text import count, line
@@ -50,10 +51,7 @@ def state_line(progress: LoopStatus, session_id: str, palette: Palette, width: i
         rounds = f"round {progress.round:,}"
     text = Text.assemble((words, f"bold {getattr(palette, colour)}"), f"  {rounds}  ")
     if agent := progress.agent:
-        if agent.no_sandbox:
-            text.append(line("no sandbox", palette.warning))
-        else:
-            text.append(line("contained", palette.success))
+        text.append(sandbox_text(agent, palette))
         text.append(line(f" · ask: {agent.ask}", palette.muted))
         if agent.scripted:
             model = "scripted model"

@@ -6,6 +6,7 @@ from textual.widget import Widget
 from sentinel_tui.journal import events
 from sentinel_tui.journal.gauges import token_words
 from sentinel_tui.ui.palette import Palette, palette_of
+from sentinel_tui.ui.sandbox_text import sandbox_text
 from sentinel_tui.ui.spend.limits import cost_text, other_limits
 from sentinel_tui.ui.spend.plan import window_texts
 from sentinel_tui.ui.text import count, line
@@ -31,10 +32,10 @@ class StatusLine(Widget):
     def __init__(self, agent: str, model: str, meter: events.Metered, *, scripted: bool) -> None:
         super().__init__()
         self.activity: events.Activity = "starting"
-        self.contained: bool | None = None
         self.agent, self.model, self.meter, self.scripted = agent, model, meter, scripted
         self.is_planning = False
-        self._level = self._effort = ""
+        self._started: events.Started | None = None
+        self._effort = ""
         self._measured = events.ContextMeasured(0)
         self._files_read: int | None = None
 
@@ -42,8 +43,8 @@ class StatusLine(Widget):
         match event:
             case events.Started():
                 self.agent, self.model, self.scripted = event.agent, event.model, event.scripted
-                self.contained = not event.no_sandbox
-                self._level, self._effort = event.ask, event.effort
+                self._started = event
+                self._effort = event.effort
             case events.ContextMeasured():
                 self._measured = event
             case events.Metered():
@@ -84,19 +85,16 @@ class StatusLine(Widget):
     def _names(self, palette: Palette) -> list[Part]:
         if self._files_read is not None:
             return [(0, Text(f"first checkpoint: {count(self._files_read, 'file')}", palette.accent))]
-        if self.contained:
-            sandbox = (4, Text("contained", palette.success))
-            level_rank = 1
-        else:
-            sandbox = (0, Text("no sandbox", palette.warning))
-            level_rank = 4  # Only `new` is possible then.
         if self.scripted:
             model = (0, Text("scripted model", palette.accent))
         else:
             model = (6, line(f"{self.model} {self._effort}".strip(), palette.muted))
         parts = [(7, line(self.agent, palette.muted)), model]
-        if self.contained is not None:
-            parts[:0] = [sandbox, (level_rank, line(f"ask: {self._level}", palette.muted))]
+        if started := self._started:
+            # Where a wall is missing, only `new` is possible.
+            rank, level_rank = (0, 4) if started.no_sandbox or started.failed_walls else (4, 1)
+            level = line(f"ask: {started.ask}", palette.muted)
+            parts[:0] = [(rank, sandbox_text(started, palette)), (level_rank, level)]
         return [part for part in parts if part[1]]
 
     def _figures(self, palette: Palette) -> list[Part]:
