@@ -177,6 +177,9 @@ class Host(Protocol):
     async def wait_for_start(self, call_id: str) -> None:
         """Call it before `finished` for a command that went to the background, which may not have started yet."""
 
+    async def keep_time_limit(self, call_id: str, seconds: float) -> None:
+        """Ends a contained command that the agent runs, after so long without a card. Returns once the call is over."""
+
     async def finished(self, call_id: str, output: str, *, ok: bool) -> str:
         """Takes the step's checkpoint. Returns a note for the model to get with the result, or ''."""
 

@@ -102,6 +102,9 @@ class SessionHost:
     async def wait_for_start(self, call_id: str) -> None:
         await self._tool_calls.wait_for_start(call_id)
 
+    async def keep_time_limit(self, call_id: str, seconds: float) -> None:
+        await self._tool_calls.jobs.keep_time_limit(call_id, seconds)
+
     async def finished(self, call_id: str, output: str, *, ok: bool) -> str:
         step = self._tool_calls.running.get(call_id)
         if step is None:

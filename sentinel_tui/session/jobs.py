@@ -79,6 +79,23 @@ class Jobs:
         if job.is_running:
             raise SessionError("Some of its processes did not stop.")
 
+    async def keep_time_limit(self, call_id: str, seconds: float) -> None:
+        """Ends a contained command after `seconds`, apart from the time for which its cards are open."""
+        from sentinel_tui.sandbox.command_processes import CommandProcesses
+
+        left = seconds
+        while (step := self._running.get(call_id)) and left > 0:
+            await asyncio.sleep(min(left, LOOK_SECONDS))
+            if not step.open_cards:
+                left -= LOOK_SECONDS
+        if step:
+            step.notes.append(f"The command timed out after {seconds:g} seconds, and was ended.")
+            processes = CommandProcesses(step.mark, self._commands.reaper, is_contained=True)
+            # It may not have started yet.
+            while call_id in self._running:
+                await asyncio.to_thread(processes.end)
+                await asyncio.sleep(LOOK_SECONDS)
+
     def log_of(self, job: Job) -> str:
         """The end of its output, with secrets blanked. Blocks."""
         text = _tail(job.processes.log_file, os.O_NOFOLLOW) or _tail(job.processes.output_file())

@@ -10,7 +10,12 @@ from sentinel_tui.agents.opencode.tools import tool_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.questions import answers_to
 from sentinel_tui.agents.system_prompt import GAVE_UP
+from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.policy.calls import MAIN
+
+USUAL_TIMEOUT_MS = 120_000
+LONGEST_TIMEOUT_MS = 2_000_000_000
+"""Just under the most that a JavaScript timer holds."""
 
 
 class HeldCalls:
@@ -26,6 +31,7 @@ class HeldCalls:
         self.subagents: dict[str, str] = {}
         """Those now running, and what each holds."""
         self._given_up: set[str] = set()
+        self._time_limits = TaskSet()
 
     async def before(self, principal: str, details: Message) -> Message:
         """Raises AgentError, worded for the model, where the call cannot be supervised."""
@@ -41,7 +47,9 @@ class HeldCalls:
         if decision.allowed:
             self._allowed[principal, details["call"]] = call.id
             if decision.command is not None:
-                changes = {"command": decision.command}
+                # OpenCode's own limit would run while a card waits.
+                changes = {"command": decision.command, "timeout": LONGEST_TIMEOUT_MS}
+                self._time_limits.start(self._host.keep_time_limit(call.id, self._seconds_for(arguments)))
             if tool == "question":
                 return {"changes": {}, "answers": await answers_to(self._host, principal, arguments["questions"])}
             return {"changes": changes}
@@ -70,6 +78,10 @@ class HeldCalls:
             self._calls.finish(call_id or "", details["failure"], ok=False)
         elif call_id is None:
             raise AgentError(f"OpenCode ran `{details['tool']}` without asking, so Sentinel ended it.")
+
+    def _seconds_for(self, arguments: Message) -> float:
+        usual = self._setup.environment.get("OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS", "")
+        return float(arguments.get("timeout") or (usual if usual.isdecimal() else USUAL_TIMEOUT_MS)) / 1000
 
     def spawn(self, principal: str, parent: str, role: str, task: str) -> None:
         if principal not in self.subagents:

@@ -205,7 +205,7 @@ export const Sentinel = async ({ client }) => {
         throw new Error(refusal)
       }
       if (answers) answered.set(`${sessionID} ${callID}`, answers)
-      if ("command" in changes) args[AS_WRITTEN] = args.command
+      if ("command" in changes) args[AS_WRITTEN] = { ...args }
       Object.assign(args, changes)
       if (tool === "bash") cleared.push(`${sessionID} ${callID}`)
     },
@@ -217,8 +217,9 @@ export const Sentinel = async ({ client }) => {
       await Promise.all(parts.map(blank))
       // OpenCode stores the sandbox's wrapper as the call's command, and a model would imitate it.
       for (const { state } of parts) {
-        const { [AS_WRITTEN]: command, ...rest } = state?.input ?? {}
-        if (command !== undefined) state.input = { ...rest, command }
+        const { [AS_WRITTEN]: written, ...rest } = state?.input ?? {}
+        // An older conversation holds the command alone.
+        if (written !== undefined) state.input = typeof written === "string" ? { ...rest, command: written } : written
       }
     },
 

@@ -1,12 +1,13 @@
 """What is particular to OpenCode, against its real program. Only the model is scripted."""
 
+import asyncio
 import json
 
 import pytest
 
 from sentinel_tui.agents.acp import plugin_agent
 from sentinel_tui.agents.opencode import launch
-from sentinel_tui.journal.events import Decided, Noticed
+from sentinel_tui.journal.events import Asked, Decided, Noticed
 from tests.agents.rigs.base import SUBTASK, rig_for, use
 from tests.agents.test_conformance import changes, endings, heard, script, session
 from tests.support.model_server import ModelServer, Status, replies
@@ -99,6 +100,20 @@ async def test_a_patch_is_judged_by_its_files(rig):
         await driver.turn("go")
     assert [card.kind for card in driver.cards] == ["gate"]
     assert changes(rig) == []
+
+
+async def test_a_commands_time_limit_holds_but_not_while_its_card_waits(rig):
+    write_files(rig.repo, {".env": "TOKEN=dummy-value-1234\n", "held.sh": "grep -c TOKEN .env > count.txt"})
+    async with session(rig, ask="irreversible") as driver:
+        script(rig, use("bash", command="sh held.sh", timeout=2000), use("bash", command="sleep 600", timeout=100))
+        driver.session.send("go")
+        card = (await driver.until(Asked)).card
+        await asyncio.sleep(3)
+        driver.session.answer(card.id, "once")
+        await driver.session.idle()
+    assert (rig.repo / "count.txt").read_text() == "1\n"
+    assert "timed out after 0.1 seconds" in heard(rig)
+    assert not any(b"2000000000" in each.raw for each in rig.server.requests)
 
 
 async def test_the_users_own_refusals_stay(rig):
