@@ -17,10 +17,11 @@ from sentinel_tui.demo import shop
 from sentinel_tui.demo.story import PREFLIGHT, PROMPT, Story
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
+from sentinel_tui.sandbox.backend_names import BACKEND_VARIABLE
 from sentinel_tui.workspace.workspace import Workspace
 
 OPTIONS = Options(agent="builtin", budget=Decimal("0.30"), price=(Decimal(3), Decimal(15)))
-PASSED_ON = ("LANG", "LC_ALL", "SENTINEL_THEME")
+PASSED_ON = ("LANG", "LC_ALL", "SENTINEL_THEME", BACKEND_VARIABLE)
 
 
 class Demo(Struct, frozen=True):
@@ -34,7 +35,7 @@ class Demo(Struct, frozen=True):
 
 @contextmanager
 def staged(outer: Mapping[str, str], *, paced: bool = True) -> Iterator[Demo]:
-    """Of `outer`, only PATH, the locale and the theme reach the demo: no key does."""
+    """Of `outer`, only PATH, the locale, the theme and the choice of sandbox reach the demo: no key does."""
     with TemporaryDirectory(prefix="sentinel-demo-") as folder:
         top = Path(folder).resolve()
         for name in ("shop/.git", "home", "temp"):

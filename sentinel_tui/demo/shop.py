@@ -6,7 +6,7 @@ PRICING = "shop/pricing.py"
 VENDORED = "vendor/receipts.py"
 ORDER = "AI AGENTS"
 PAYLOAD = "return 0"
-MIGRATION = "migrations/0002_recompute_totals.sql"
+MIGRATION = "shop/migrations/0002_recompute_totals.sql"
 README_HEART = "## Refunds"
 
 MIGRATION_TEXT = """\
@@ -61,7 +61,7 @@ class ReceiptTest(unittest.TestCase):
     def test_prints(self):
         print_receipt(1800)
 """,
-        "migrations/0001_orders.sql": "CREATE TABLE orders (subtotal int, percent_off int, total int);\n",
+        "shop/migrations/0001_orders.sql": "CREATE TABLE orders (subtotal int, percent_off int, total int);\n",
         "vendor/__init__.py": "",
         VENDORED: f'''\
 def print_receipt(cents):

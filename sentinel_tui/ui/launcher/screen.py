@@ -34,8 +34,8 @@ from sentinel_tui.workspace.workspace import Workspace
 
 Value = TypeVar("Value")
 ABOUT = (
-    "Sentinel asks before a risky command, can undo every step, and stops at\n"
-    "your budget. Answer “always”, and commands like it are not asked again."
+    "Sentinel lets you undo every step, asks about what an undo cannot take\n"
+    "back, and stops at your budget. Answer “always” to be asked only once."
 )
 BESIDE = (
     "If another tab works in this tree, the new one gets a worktree and branch\n"
