@@ -41,10 +41,13 @@ jobs:
         if: runner.os == 'macOS'
         run: |
           scripts/install-agents
-          echo "$PWD/tests/agents/node/node_modules/.bin" >> "$GITHUB_PATH"
+          echo "$PWD/tests/sandbox/node/node_modules/.bin" >> "$GITHUB_PATH"
 
       - name: Say what works on the stock machine
-        run: .venv/bin/sentinel doctor --report
+        # Away from the checkout, since Sentinel trusts no program in the tree that it works on.
+        run: |
+          git init --quiet ~/empty && cd ~/empty
+          "$GITHUB_WORKSPACE/.venv/bin/sentinel" doctor --report
       - name: Follow the doctor's advice, and check that it worked
         if: runner.os == 'Linux'
         run: |

@@ -11,6 +11,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.policy.levels import ASKS_ABOUT, CANNOT_HOLD, level_in_force
 from sentinel_tui.sandbox.advice import Fix, Machine, how_to_install, sandbox_fixes, tracing_fixes
 from sentinel_tui.sandbox.sandbox import WITHOUT_TRACING
+from sentinel_tui.sandbox.walls import WALL_NAMES
 from sentinel_tui.workspace.config import load_config
 from sentinel_tui.workspace.policy_loader import locations_of
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
@@ -68,32 +69,34 @@ def check_sqlite(version: tuple[int, ...] = sqlite3.sqlite_version_info) -> Find
 async def check_sandbox(workspace: Workspace, machine: Machine) -> list[Finding]:
     """The first finding is of the sandbox itself."""
     sandbox = build_sandbox(workspace, locations_of(workspace))
-    why = await sandbox.open(workspace.environment)
+    why, backend = await sandbox.open(workspace.environment), sandbox.backend
     await sandbox.close()
-    if why:
-        found = [
-            Finding("note", "Sandbox", f"None, so more is asked. {_without_pointer(why)}", sandbox_fixes(why, machine)),
-            Finding("note", "Write tracing", "None. Writes are traced only in the sandbox."),
-        ]
+    if backend is None:
+        return [_with_fixes("Sandbox", f"None, so more is asked. {why}", machine), _level(workspace, can_hold=False)]
+    found = [Finding("ok", "Sandbox", f"the {backend.name} back end ran a contained command in this tree")]
+    if sandbox.why_no_bubblewrap:
+        found.append(_with_fixes("bubblewrap", sandbox.why_no_bubblewrap, machine))
+    for wall, name in WALL_NAMES.items():
+        failure = sandbox.walls.failures.get(wall)
+        found.append(Finding("note" if failure else "ok", "Wall", f"{name} {failure or 'was stopped'}"))
+    if why := sandbox.why_untraced:
+        found.append(Finding("note", "Write tracing", f"{why} {WITHOUT_TRACING}", tracing_fixes(why, machine)))
     else:
-        found = [Finding("ok", "Sandbox", "bubblewrap ran a contained command in this tree")]
-        if why := sandbox.why_untraced:
-            found.append(Finding("note", "Write tracing", f"{why} {WITHOUT_TRACING}", tracing_fixes(why, machine)))
-        else:
-            found.append(Finding("ok", "Write tracing", "a contained command ran under the tracer"))
-    return [*found, _level(workspace, can_hold=found[0].level == "ok" and not sandbox.why_asks_more)]
+        found.append(Finding("ok", "Write tracing", "a contained command ran under the tracer"))
+    return [*found, _level(workspace, can_hold=not sandbox.why_asks_more, why=sandbox.why_asks_more)]
 
 
-def _without_pointer(why: str) -> str:
-    return why.partition(" `sentinel doctor`")[0]
+def _with_fixes(subject: str, why: str, machine: Machine) -> Finding:
+    """The reason may end by pointing to the doctor."""
+    return Finding("note", subject, why.partition(" `sentinel doctor`")[0], sandbox_fixes(why, machine))
 
 
-def _level(workspace: Workspace, *, can_hold: bool) -> Finding:
+def _level(workspace: Workspace, *, can_hold: bool, why: str = "") -> Finding:
     try:
         wanted = load_config(workspace).ask
     except SessionError:
         wanted = None  # Reported with the settings.
     level = level_in_force(wanted, can_hold=can_hold)
-    if wanted not in (None, level):
-        return Finding("note", "Ask", f"{level}. {CANNOT_HOLD}")
+    if wanted not in (None, level) or (why and not wanted):
+        return Finding("note", "Ask", f"{level}. {why or CANNOT_HOLD}")
     return Finding("ok", "Ask", f"{level}: asks about {ASKS_ABOUT[level]}")

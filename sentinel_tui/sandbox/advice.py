@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from sentinel_tui.sandbox.backend_names import BACKEND_VARIABLE
+
 _INSTALLERS = {
     "apt-get": "sudo apt-get install",
     "dnf": "sudo dnf install",
@@ -79,7 +81,11 @@ def sandbox_fixes(why: str, machine: Machine) -> list[Fix]:
     if machine.wsl_version == 1:
         return [Fix("WSL 1 has no namespaces. In Windows, run `wsl --set-version NAME 2`. `wsl --list` has the name.")]
     if "bubblewrap is older" in why:
-        return [_newer_bubblewrap()]
+        other = (
+            "The portable sandbox works with this bubblewrap, but cannot trace writes. "
+            f"To see what it needs, run `{BACKEND_VARIABLE}=portable sentinel doctor`."
+        )
+        return [_newer_bubblewrap(), Fix(other)]
     if "bubblewrap cannot start" not in why:
         return []
     if machine.container_engine:

@@ -1,13 +1,21 @@
 import json
 import os
+import re
+import sys
 from argparse import Namespace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from sentinel_tui.cli import doctor
 from sentinel_tui.cli.doctor_machine import check_sqlite
+from sentinel_tui.sandbox.backend_names import BACKEND_VARIABLE
+from sentinel_tui.sandbox.namespaces import Namespaces, explain
 from sentinel_tui.sandbox.sandbox import Sandbox
+from sentinel_tui.sandbox.walls import WALL_NAMES
+from tests.agents.rigs.base import lacking
+from tests.support.backends import INSTALLED, on_both
 from tests.support.command import run_sentinel
 from tests.support.repo import make_repo, write_files
 
@@ -17,6 +25,32 @@ def test_doctor_names_each_part_and_what_an_agent_needs(repo, environment):
     assert ran.returncode == 0, ran.stderr
     for part in ("State folder", "Sandbox", "git", "0 rules", "--agent builtin: set ANTHROPIC_API_KEY"):
         assert part in ran.stdout
+
+
+@on_both
+def test_doctor_names_the_back_end_each_wall_and_the_level(repo, environment, backend):
+    said = run_sentinel(repo, environment | {"SENTINEL_ASK": ""}, "doctor").stdout
+    if "None, so more is asked" in said:
+        lacking(said)
+    assert f"the {backend} back end ran" in said
+    walls = re.findall(r"(?m)^(\w+) +Wall ", said)
+    assert len(walls) == len(WALL_NAMES)
+    assert ("irreversible: " in said) == ("note" not in walls)
+
+
+def test_the_fix_for_bubblewrap_is_given_where_the_portable_back_end_stands_in(workspace, monkeypatch, capsys):
+    def too_old(*_):
+        raise explain("bwrap: Unknown option --disable-userns")
+
+    if sys.platform != "linux" or not (INSTALLED / "srt").exists():
+        pytest.skip("needs Linux and scripts/install-agents")
+    monkeypatch.setattr(
+        doctor, "here", lambda: replace(workspace, environment=workspace.environment | {BACKEND_VARIABLE: ""})
+    )
+    monkeypatch.setattr(Namespaces, "__init__", too_old)
+    doctor.run(Namespace(report=False))
+    said = capsys.readouterr().out
+    assert "the portable back end ran" in said and "sudo install build/bwrap" in said
 
 
 def test_a_broken_ledger_is_a_fault(repo, environment, workspace):
