@@ -19,9 +19,12 @@ MARKS_FOLDER = "SENTINEL_MARKS"
 def record_marks(leader: int, environment: Mapping[str, str]) -> None:
     """For a process that was just started with this environment, in a session of its own."""
     if MARKS_FOLDER in environment:
-        marks = [f"{name}={environment[name]}" for name in (COMMAND_MARK, AGENT_MARK) if name in environment]
         with suppress(OSError):
-            Path(environment[MARKS_FOLDER], str(leader)).write_text(" ".join(marks))
+            Path(environment[MARKS_FOLDER], str(leader)).write_text(marks_text(environment))
+
+
+def marks_text(environment: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={environment[name]}" for name in (COMMAND_MARK, AGENT_MARK) if name in environment)
 
 
 def recorded_marks(folder: str, pid: int) -> dict[str, str] | None:

@@ -130,6 +130,9 @@ class Backend(Protocol):
     def launcher(self, launch: Launch) -> tuple[Sequence[str], str]:
         """Returns the arguments that run it, and the text for another shell, which also follows the final `cd`."""
 
+    def in_known_words(self, output: str, mounts: MountTable) -> str:
+        """A command's output, with what it said about refusals put as `diagnosis` expects."""
+
     def release(self, mark: str) -> None:
         """The command has ended, though it may have left processes."""
 

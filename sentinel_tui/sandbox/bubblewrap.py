@@ -9,6 +9,7 @@ from sentinel_tui.sandbox.backend import Feature, Launch, Network, Surroundings,
 from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.lineage import Lineage, mark_of, mark_option, marks_inside, starts_in_namespace
+from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.namespaces import Namespaces
 from sentinel_tui.sandbox.network.session_network import SessionNetwork
 from sentinel_tui.sandbox.seal import Seal
@@ -55,6 +56,9 @@ class Bubblewrap:
             late_filter=traced.late_filter if traced else None,
             limits=launch.limits,
         )
+
+    def in_known_words(self, output: str, mounts: MountTable) -> str:
+        return output
 
     def release(self, mark: str) -> None:
         """Its mount goes with its last process."""

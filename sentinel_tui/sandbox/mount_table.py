@@ -82,6 +82,8 @@ class MountTable:
         """The paths that were made writable by name, even where they were so already."""
         self.overlays: dict[str, list[str]] = {}
         """Options that take the place of the plain mount for some writable paths."""
+        self.stand_in = ""
+        """What stands before each real path in the home folder that the command is led to, if that is another."""
         self.shared: dict[str, str] = {}
         """What it may read of the session's own folder, by the path at which it finds that."""
         self.reasons: dict[str, Literal["git", "unsaved"]] = {}

@@ -370,11 +370,12 @@ class OpenSandbox:
         running = self._running.pop(mark, None)
         if running is None:
             return SandboxResult()
+        output = self.backend.in_known_words(output, running.confinement.mounts)
         blocked = []
         if not ok:
             blocked = diagnose(output, running.confinement, self.network.host_ports)
         elif not running.rules:
-            blocked = losses_prevented(output, running.confinement)
+            blocked = losses_prevented(output, running.confinement) + reads_prevented(output, running.confinement)
         else:
             blocked = reads_prevented(output, running.confinement)
         if running.rules:

@@ -14,7 +14,7 @@ from sentinel_tui.sandbox.seal_settings import SealSettings, bytes_in
 from sentinel_tui.sandbox.sealed_view import SealedView
 from sentinel_tui.sandbox.temp_files import PrivateTempFiles, TempOwnership
 from sentinel_tui.sandbox.toolchains import Toolchains
-from sentinel_tui.sandbox.watchdog import Watchdog
+from sentinel_tui.sandbox.watchdog import PASSED_FILE_LIMIT, Watchdog, disk_message
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 
@@ -86,8 +86,8 @@ class Seal:
     def limits_passed(self, output: str, running: Collection[str]) -> list[str]:
         """Why the command that has just ended, or a background job, was stopped."""
         messages = self._watchdog.take_messages(running)
-        if not messages and ("File size limit exceeded" in output or "File too large" in output):
-            return [self._watchdog.disk_message()]
+        if not messages and PASSED_FILE_LIMIT.search(output):
+            return [disk_message(self._watchdog.max_disk)]
         return messages
 
     def take_notes(self) -> list[str]:

@@ -28,6 +28,8 @@ _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 _INSTALLATION_MARKERS = "pyvenv.cfg conda-meta shims Cellar pkg/tool lib/modules lib/rustlib lib/node_modules".split()
 _INSTALLATION_PARTS = ("lib", "lib64", "libexec", "include", "share", "boot")
 _PERSONAL = "Documents Desktop Downloads Pictures Music Videos .local .local/share .local/state .config .cache".split()
+_PROGRAM_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+"""A script, and a binary of Linux, of macOS, and of macOS for several processors."""
 real = os.path.realpath
 
 
@@ -196,5 +198,5 @@ def _is_program(path: str) -> bool:
     with suppress(OSError):
         if os.path.isfile(path) and os.access(path, os.X_OK):
             with open(path, "rb") as file:
-                return file.read(4).startswith((b"#!", b"\x7fELF"))
+                return file.read(4).startswith(_PROGRAM_STARTS)
     return False

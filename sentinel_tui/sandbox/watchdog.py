@@ -29,6 +29,7 @@ MAX_KILL_ROUNDS = 200
 _MARK = re.compile(rf"(?:^|\0){COMMAND_MARK}=(\w+)")
 _Free = dict[str, tuple[int, int]]
 """The free bytes and inodes of each watched folder's file system."""
+PASSED_FILE_LIMIT = re.compile("File size limit exceeded|File too large")
 
 
 class _Usage(Struct):
@@ -75,9 +76,6 @@ class Watchdog:
             self._messages.remove(each)
         return [message for _, message in taken]
 
-    def disk_message(self) -> str:
-        return _message(f"wrote more than its disk limit of {size_in_words(self.max_disk)}", "disk")
-
     def close(self) -> None:
         self._closed.set()
 
@@ -112,7 +110,7 @@ class Watchdog:
         """Other programs use the disk too, and a command may write the same file often, so both measures must agree."""
         taken = sum(max(0, before[folder][0] - now[folder][0]) for folder in now)
         if taken > self.max_disk and max(usage.written, _open_file_bytes(usage)) > self.max_disk:
-            return self.disk_message()
+            return disk_message(self.max_disk)
         for folder, (free_bytes, free_files) in now.items():
             is_full = free_bytes < min(RESERVED_BYTES, before[folder][0] // 2, before[folder][0] - NOTICEABLE_BYTES)
             if is_full or free_files < min(RESERVED_FILES, before[folder][1] - NOTICEABLE_FILES):
@@ -173,6 +171,10 @@ class Watchdog:
                 _kill(process)
             if not has_any:
                 return
+
+
+def disk_message(limit: int) -> str:
+    return _message(f"wrote more than its disk limit of {size_in_words(limit)}", "disk")
 
 
 def _message(what: str, key: str) -> str:

@@ -93,7 +93,7 @@ def network(repo, environment):
                 raise
 
         box.sandbox.on_connection, box.sandbox.on_servers = decide, box.servers.append
-        if why := await box.sandbox.open(variables) or box.sandbox.why_untraced:
+        if why := await box.sandbox.open(variables):
             lacking(why)
         try:
             yield box
@@ -130,6 +130,7 @@ async def test_each_request_is_held_for_an_answer(network, mock, looked_up):
         assert box.asked == [] and len(mock.requests) == 2
 
 
+@pytest.mark.needs("write_tracing")
 async def test_a_question_is_withdrawn_when_its_client_or_command_goes(network, mock, repo):
     async with network() as box:
         box.answer = lambda connection: (repo / "asked").touch()
@@ -144,6 +145,7 @@ async def test_a_question_is_withdrawn_when_its_client_or_command_goes(network, 
     assert not mock.requests
 
 
+@pytest.mark.needs("write_tracing")
 async def test_a_port_of_the_host_is_asked_about_and_stays_free_inside(network, mock):
     url = f"http://127.0.0.1:{mock.port}"
     blocking = f"exec 3<>/dev/tcp/127.0.0.1/{mock.port}; printf 'GET /raw HTTP/1.0\\r\\n\\r\\n' >&3; tail -c 4 <&3"
@@ -191,6 +193,7 @@ subprocess.run([sys.executable, "-c", "import ctypes, os; ctypes.CDLL(None).ptra
 """
 
 
+@pytest.mark.needs("write_tracing")
 async def test_only_the_named_program_is_that_program(network, repo):
     write_files(
         repo,

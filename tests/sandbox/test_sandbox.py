@@ -171,6 +171,7 @@ async def test_git_cannot_be_steered(untraced, sandbox, repo):
         await asyncio.to_thread(wait_until, lambda: len(list(repo.glob(".git/commondir.*"))) == 2)
 
 
+@pytest.mark.needs("write_tracing")
 async def test_traced_git_cannot_be_steered(sandbox, repo):
     git(repo, "config", "core.hooksPath", "tools")
     write_files(repo, {"tools/pre-push": ""})
@@ -181,6 +182,7 @@ async def test_traced_git_cannot_be_steered(sandbox, repo):
         assert box.after.blocked == []
 
 
+@pytest.mark.needs("write_tracing")
 async def test_the_mounts_do_not_grow_with_the_repository(sandbox, repo):
     write_files(repo, {".gitignore": "node_modules/\n"})
     counts = []
@@ -364,6 +366,7 @@ async def test_only_real_walls_are_reported(sandbox):
         assert box.after.blocked == []
 
 
+@pytest.mark.needs("private_loopback")
 async def test_commands_share_a_loopback_and_their_servers(sandbox):
     need("curl")
     async with sandbox() as box:
@@ -504,6 +507,7 @@ async def test_a_bwrap_in_the_tree_is_never_used(workspace, repo, monkeypatch):
     assert why.startswith("bwrap is not installed") and why.endswith(" bubblewrap")
 
 
+@pytest.mark.needs("private_loopback")
 async def test_a_session_contains_its_agent_and_asks_about_what_was_blocked(drive, repo, home):
     need("curl")
     write_files(repo, {"leak.py": f"open('{home}/note.txt', 'w').write('x')\n"})
@@ -567,6 +571,7 @@ async def test_unapproved_code_cannot_poison_a_tool_cache(sandbox, home, workspa
     assert not list(workspace.state.glob("sandbox/*"))
 
 
+@pytest.mark.needs("covers_files")
 async def test_without_overlays_unapproved_code_has_caches_of_its_own(sandbox, home):
     write_files(home, {".cache/a": "real"})
     async with sandbox() as box:

@@ -63,6 +63,7 @@ async def test_neither_a_variable_nor_the_trees_python_gives_a_secret_away(sandb
         await box.fails("cat ~/private/key", profile=SEALED)
 
 
+@pytest.mark.needs("covers_files")
 async def test_home_is_scratch_and_the_agent_is_told(sandbox, home):
     write_files(home, {".bashrc": "real"})
     root = make_repo(home / "code/project")
@@ -77,6 +78,7 @@ async def test_home_is_scratch_and_the_agent_is_told(sandbox, home):
     assert (home / "code/other/new").exists()
 
 
+@pytest.mark.needs("cache_layers")
 async def test_the_cache_layer_lasts_and_the_real_cache_is_unchanged(sandbox, home, workspace):
     write_files(home, {".cache/uv/a": "real", ".cache/uv/b": "b"})
     async with sandbox() as box:
@@ -92,6 +94,7 @@ async def test_the_cache_layer_lasts_and_the_real_cache_is_unchanged(sandbox, ho
     assert (home / ".cache/uv/a").read_text() == "real" and not (home / ".cache/c").exists()
 
 
+@pytest.mark.needs("write_tracing")
 @pytest.mark.parametrize("all_in_temp", [False, True])
 async def test_only_the_sessions_temp_files_can_change(sandbox, environment, tmp_path, all_in_temp):
     temp = tmp_path if all_in_temp else Path(environment["TMPDIR"])
@@ -135,6 +138,7 @@ async def test_a_session_shares_temp_files_and_a_card_grants_a_read(drive, repo,
     assert driver.of(Finished)[-1].output == "1,2\n" and Path(temp, "a.txt").read_text() == "ab"
 
 
+@pytest.mark.needs("private_processes")
 async def test_a_command_past_a_limit_is_ended_and_told_which(sandbox, workspace):
     write_files(workspace.config, {"config.toml": '[limits]\nmemory = "60 MB"\nprocesses = 20\ndisk = "8 MB"'})
     shared = "for n in $(seq 12); do head -c 7M /dev/zero > /dev/shm/$n; done; sleep 20"

@@ -36,6 +36,7 @@ class _Command(NamedTuple):
     host: Host
     has_network: bool
     """It was given the whole network, so no host needs approving."""
+    stand_in: str
 
 
 class _Caller(NamedTuple):
@@ -98,7 +99,7 @@ class Broker:
             settings=self._git.settings(),
             is_trusted=self._is_trusted_by(mounts),
         )
-        self._commands[mark] = _Command(host, profile.network)
+        self._commands[mark] = _Command(host, profile.network, mounts.stand_in)
         return variables_for_git(variables, host, self._inside)
 
     def end(self, mark: str) -> None:
@@ -167,6 +168,8 @@ class Broker:
                 return await self._run_ssh(request, caller, descriptors)
             if request.kind == "credential":
                 return await self._find_login(request, caller)
+            arguments = tuple(word.removeprefix(caller.command.stand_in) for word in request.arguments)
+            request = msgspec.structs.replace(request, arguments=arguments)
             with TemporaryDirectory(dir=self._folder) as folder:
                 return await signing.sign_or_verify(request, caller.command.host, Path(folder))
         except (Refused, addresses.Refused, OSError, ValueError, msgspec.DecodeError) as error:

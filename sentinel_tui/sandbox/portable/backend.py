@@ -9,7 +9,7 @@ from pathlib import Path
 from shlex import quote
 from typing import get_args
 
-from sentinel_tui.repo.process_marks import MARKS_FOLDER
+from sentinel_tui.repo.process_marks import MARKS_FOLDER, marks_text
 from sentinel_tui.repo.process_tree import end_family
 from sentinel_tui.sandbox.advice import how_to_install
 from sentinel_tui.sandbox.backend import Feature, Launch, Network, Surroundings, Wall
@@ -17,18 +17,22 @@ from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.launcher import following_cd, reporting_cd
 from sentinel_tui.sandbox.lineage import Lineage
 from sentinel_tui.sandbox.mount_plan import CACHE_VARIABLES
+from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.namespaces import NoSandbox, script
 from sentinel_tui.sandbox.portable.commands import Commands
 from sentinel_tui.sandbox.portable.library import Library
 from sentinel_tui.sandbox.portable.network import PROXY_SOCKET, RELAY_PORT, PortableNetwork
 from sentinel_tui.sandbox.portable.path_rules import path_rules
 from sentinel_tui.sandbox.portable.seal import PortableSeal
+from sentinel_tui.sandbox.portable.start import REAL_STDERR, REAL_STDOUT
+from sentinel_tui.sandbox.portable.wording import in_known_words
 from sentinel_tui.sandbox.seal_settings import SealSettings
 from sentinel_tui.sandbox.session_tmp import remove_tree
 from sentinel_tui.sandbox.sockets import HostSockets, has_abstract_sockets, is_socket, listening_ports
 
 _SCRIPT = "SENTINEL_SCRIPT"
 """The command travels in this variable, since the library would quote it three times over."""
+_TAKE_OUTPUT = f"exec >&{REAL_STDOUT} 2>&{REAL_STDERR} {REAL_STDOUT}>&- {REAL_STDERR}>&-"
 _READ_BY_BASH = ("BASH_ENV", "SHELLOPTS", "BASHOPTS")
 """The library's own shells would obey these."""
 _MAC_DEVICES = ("/dev/null", "/dev/zero", "/dev/fd", "/dev/stdout", "/dev/stderr", "/dev/dtracehelper")
@@ -45,8 +49,8 @@ class Portable:
     def __init__(self, around: Surroundings, platform: str = sys.platform) -> None:
         self._around = around
         self._is_mac = platform == "darwin"
-        self._bash = self._need("bash", "bash")
         self._bwrap = "" if self._is_mac else self._need("bwrap", "bubblewrap")
+        self._bash = self._need("bash", "bash")
         self._socat = "" if self._is_mac else self._need("socat", "socat")
         self._sockets = None if self._is_mac else HostSockets()
         self._folder = Path(os.path.realpath(around.folder), "commands")
@@ -80,7 +84,7 @@ class Portable:
         if self._is_mac:
             # The library leaves the Keychain's service open. The home folder's keychains are secrets already.
             mounts.hide(_KEYCHAINS)
-        added = dict(launch.added)
+        added = {**launch.added, "TMPDIR": f"{self._scratch}/tmp"}
         if mounts.overlays:
             # No layer can keep its changes apart, so the real caches are read-only and tools get others.
             added |= {name: f"{self._scratch}/{name}" for name in CACHE_VARIABLES}
@@ -88,14 +92,15 @@ class Portable:
                 mounts.protect(cache)
         report = f"{self._scratch}/{mark}"
         stem.with_suffix(".cwd").symlink_to(report)
-        argv = self._library.command_line(self._settings(launch), folder)
-        temp = os.path.realpath(self._around.environment.get("TMPDIR") or "/tmp")
-        if self._is_mac or mounts.access(temp) != "write":
-            added["TMPDIR"] = f"{self._scratch}/tmp"
-        prelude = f"unset {_SCRIPT}; {launch.limits}cd -- {quote(launch.cwd)} || exit; unset OLDPWD; "
+        options = self._library.command_line(self._settings(launch), folder)
+        prelude = f"{_TAKE_OUTPUT}; {launch.limits}cd -- {quote(launch.cwd)} || exit; unset OLDPWD {_SCRIPT}; "
         start = f"{prelude}exec {quote(self._bash)} -p -c"
         plan = {
-            "argv": argv,
+            "options": options,
+            "errors_file": str(stem.with_suffix(".errors")),
+            "status_file": "" if self._is_mac else str(stem.with_suffix(".status")),
+            "marks_folder": self._around.environment.get(MARKS_FOLDER, ""),
+            "marks": marks_text(added),
             "folder": str(folder),
             "pid_file": str(stem.with_suffix(".pid")),
             "kept": [name for name in ("PATH", *launch.kept) if name not in _READ_BY_BASH],
@@ -110,6 +115,9 @@ class Portable:
         self._commands.begin(mark, stem.with_suffix(".pid"))
         argv = [*script("portable/start.py"), str(stem.with_suffix(".json"))]
         return argv, following_cd(argv, report)
+
+    def in_known_words(self, output: str, mounts: MountTable) -> str:
+        return in_known_words(output, mounts.stand_in, is_seatbelt=self._is_mac)
 
     def release(self, mark: str) -> None:
         self._commands.end(mark)

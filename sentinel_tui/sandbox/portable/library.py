@@ -8,8 +8,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_tui.repo.paths import within
 from sentinel_tui.repo.system_programs import SYSTEM_PATH
 from sentinel_tui.sandbox.advice import how_to_install
+from sentinel_tui.sandbox.mount_table import Option
 from sentinel_tui.sandbox.namespaces import NoSandbox
 
 PACKAGE = "@anthropic-ai/sandbox-runtime"
@@ -17,6 +19,7 @@ VERSION = "0.0.78"
 """The functions that take settings for one command are not in its public index, so no other version will do."""
 INSTALL = f"npm install -g {PACKAGE}@{VERSION}"
 SEATBELT = "/usr/bin/sandbox-exec"
+_OPERANDS = {"--bind": 2, "--ro-bind": 2, "--setenv": 2, "--tmpfs": 1}
 
 
 class Library:
@@ -33,7 +36,7 @@ class Library:
         self._platform = platform
         self._process = self._start()
 
-    def command_line(self, settings: Mapping[str, object], folder: Path) -> list[str]:
+    def command_line(self, settings: Mapping[str, object], folder: Path) -> list[Option]:
         """It must be run in `folder`, which must not be writable inside. Raises OSError if the library refuses."""
         if self._process.poll() is not None:
             self.close()
@@ -51,7 +54,9 @@ class Library:
             raise OSError(f"{PACKAGE} refused the settings: {reply['error']}")
         words = shlex.split(reply["command"])
         if self._platform == "darwin":
-            return words[words.index(SEATBELT) :]  # Its own variables come before that. Sentinel sets its own.
+            return [
+                Option(words[words.index(SEATBELT) :])
+            ]  # Its own variables come before that. Sentinel sets its own.
         return _for_a_session(words)
 
     def close(self) -> None:
@@ -76,14 +81,24 @@ def _version_in(folder: Path | None) -> str:
     return ""
 
 
-def _for_a_session(words: list[str]) -> list[str]:
-    """Makes bubblewrap act as Seatbelt does: jobs outlive their command, and a write to a hidden folder fails."""
-    words.remove("--die-with-parent")
-    while "--setenv" in words:
-        at = words.index("--setenv")
-        del words[at : at + 3]
-    last_mounts = {words[at + 2]: word for at, word in enumerate(words) if word in ("--bind", "--ro-bind")}
-    hidden = [words[at + 1] for at, word in enumerate(words) if word == "--tmpfs"]
-    at = words.index("--dev")
-    words[at:at] = [word for path in hidden if path not in last_mounts for word in ("--remount-ro", path)]
-    return words
+def _for_a_session(words: list[str]) -> list[Option]:
+    """Makes bubblewrap act as Seatbelt does.
+
+    Jobs outlive their command, a write to a hidden folder fails, and a path that has gone is passed over.
+    """
+    if words[1] == "-c":
+        raise OSError("the tree has too many secret and protected files for the portable sandbox")
+    options = [Option(words[:1])]
+    hidden: dict[str, Option] = {}
+    at = 1
+    while words[at] != "--dev":
+        option = words[at : at + 1 + _OPERANDS.get(words[at], 0)]
+        at += len(option)
+        if option[0] in ("--bind", "--ro-bind", "--tmpfs") and os.path.isabs(path := option[-1]):
+            options.append(Option(option, while_exists=path))
+            hidden = {each: late for each, late in hidden.items() if not within(each, path)}
+            if option[0] == "--tmpfs":
+                hidden[path] = Option(["--remount-ro", path], while_exists=path)
+        elif option[0] not in ("--die-with-parent", "--new-session", "--setenv", "--bind"):
+            options.append(Option(option))
+    return [*options, *hidden.values(), Option(words[at:])]

@@ -9,12 +9,13 @@ from sentinel_tui.sandbox.cache_layer import CacheLayer
 from sentinel_tui.sandbox.mount_table import Access, MountTable
 from sentinel_tui.sandbox.path_index import list_folder
 from sentinel_tui.sandbox.portable.home import StandInHome
-from sentinel_tui.sandbox.scratch_home import ScratchHome
 from sentinel_tui.sandbox.seal_settings import SealSettings, bytes_in
 from sentinel_tui.sandbox.sealed_view import private_in_system
+from sentinel_tui.sandbox.session_tmp import remove_tree
 from sentinel_tui.sandbox.settings_copy import without_credentials
 from sentinel_tui.sandbox.temp_files import PrivateTempFiles, TempOwnership
 from sentinel_tui.sandbox.toolchains import Toolchains, read_text
+from sentinel_tui.sandbox.watchdog import PASSED_FILE_LIMIT, disk_message
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 _OF_THE_SYSTEM = ("/dev", "/proc", "/System", "/Library", "/Applications", "/private")
@@ -43,9 +44,9 @@ class PortableSeal:
         self._layer = CacheLayer(layer, folder / "layer", bytes_in(settings.limits.caches))
         self._max_file_bytes = bytes_in(settings.limits.disk)
         found = Toolchains(locations, environment, settings)
-        self._home = StandInHome(locations.home, locations.root, found, self._layer)
-        self._writes_to_home = ScratchHome(self._home.home, locations.home)
-        self.variables = self._home.variables(environment, settings) | {"TMPDIR": f"{scratch}/tmp"}
+        self._found, self._environment, self._settings = found, environment, settings
+        self._homes: dict[frozenset[str], StandInHome] = {}
+        self.variables: dict[str, str] = {}
         self._access = _access(locations, found)
         self.temp = TempOwnership(str(markers), locations.temp)
         kept = {locations.root, locations.home, scratch, *locations.own, *locations.temp, *found.shown}
@@ -57,7 +58,6 @@ class PortableSeal:
         self._shared_temp.add(path)
 
     def table(self) -> MountTable:
-        self._home.refresh()
         access = dict(self._access)
         for folder in self._locations.temp:
             private = list(self._private_temp.search(folder))
@@ -69,10 +69,14 @@ class PortableSeal:
         return mounts
 
     def start(self, mounts: MountTable, cwd: str) -> str:
+        home = self._home_for(mounts)
+        home.refresh()
+        mounts.stand_in = home.top
+        self.variables = home.variables(self._environment, self._settings)
         # These lie in Sentinel's own folder, which the table hides last.
-        for path in (self._home.top, *self._home.caches.values()):
+        for path in (home.top, *home.caches.values()):
             mounts.allow(path)
-        for path in self._home.copies:
+        for path in home.copies:
             mounts.protect(path)
         return f"ulimit -f {self._max_file_bytes >> 10} 2>/dev/null; "
 
@@ -80,17 +84,32 @@ class PortableSeal:
         """No command is traced."""
 
     def limits_passed(self, output: str, running: Collection[str]) -> list[str]:
-        return []
+        return [disk_message(self._max_file_bytes)] if PASSED_FILE_LIMIT.search(output) else []
 
     def take_notes(self) -> list[str]:
-        own = {*self._home.links, *(path.removeprefix(self._home.top) for path in self._home.copies)}
-        return self._writes_to_home.review(own)
+        return [note for home in self._homes.values() for note in home.review()]
 
     def tidy(self) -> None:
         self.temp.forget_missing()
 
     def close(self) -> None:
+        for home in self._homes.values():
+            remove_tree(Path(home.top))
         self._layer.close()
+
+    def _home_for(self, mounts: MountTable) -> StandInHome:
+        """Commands can change a stand-in, so nothing is added to one. Each set of grants has its own."""
+        opened = frozenset(
+            path
+            for path, access in mounts.entries().items()
+            if access in ("read", "write")
+            and self._access.get(path) != access
+            and within(path, self._locations.home)
+            and mounts.access(os.path.dirname(path)) == "absent"
+        )
+        if opened not in self._homes:
+            self._homes[opened] = StandInHome(self._locations.home, opened, self._found, self._layer)
+        return self._homes[opened]
 
 
 def _access(locations: Locations, found: Toolchains) -> dict[str, Access]:
@@ -101,6 +120,8 @@ def _access(locations: Locations, found: Toolchains) -> dict[str, Access]:
     denied = (*others, *private_in_system(locations.root), locations.home, found.account_home)
     access.update(dict.fromkeys((path for path in denied if path != "/"), "absent"))
     access.update(dict.fromkeys(filter(os.path.exists, (*found.shown, *found.caches)), "read"))
+    # A link is a name of its own, which must be readable for a path through it to lead anywhere.
+    access.update({link: "read" for link in found.links if within_any(os.path.realpath(link), found.shown)})
     for path in found.settings:
         text = read_text(path)
         access[path] = "read" if without_credentials(text) == text else "copy"
