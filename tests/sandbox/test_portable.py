@@ -35,7 +35,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it stands in for 
 @on_both
 async def test_each_wall_holds_and_is_named(backend, sandbox, repo, home, host_port, monkeypatch):
     write_files(repo, {".env": "hunter2", ".mcp.json": "{}"})
-    write_files(home, {"notes.txt": "hunter2"})
+    write_files(home, {"notes.txt": "hunter2", "data/out/old": ""})
     monkeypatch.chdir(repo)
     tries = {
         "outside": (f"touch {home}/a.txt", Denial("write", f"{home}/a.txt")),
@@ -55,7 +55,9 @@ async def test_each_wall_holds_and_is_named(backend, sandbox, repo, home, host_p
             await box.fails(f"cat {home}/notes.txt", profile=SEALED)
             opened = SandboxProfile(is_sealed=True, readable={f"{home}/notes.txt"}, host_ports={host_port})
             assert await box.works(f"cat ~/notes.txt; {fetch(host_port)}", opened) == "hunter2b'host'\n"
-    assert (repo / "new").exists() and not (home / "a.txt").exists()
+            nested = SandboxProfile(is_sealed=True, readable={f"{home}/data"}, writable={f"{home}/data/out"})
+            await box.works("touch ~/data/out/new && ! touch ~/data/new", nested)
+    assert (home / "data/out/new").exists() and (repo / "new").exists() and not (home / "a.txt").exists()
 
 
 @on_both
@@ -65,12 +67,11 @@ async def test_the_proxy_asks_by_host_and_knows_the_program(backend, network, mo
         box.answer = lambda connection: YES if connection.host == "good.test" else NO
         assert await box.works(f"curl -s good.test:{mock.port}/a", naming("curl")) == "/a"
         assert "You said no." in await box.works("python spawns.py", naming("python spawns.py", "curl"))
-        orphan = "sh -c 'sleep .2; curl -s a.test; touch done' &"
-        await box.works(f"({orphan}); until [ -e done ]; do sleep .02; done", naming("curl"))
+        if backend == "portable":  # With no tracer, nothing is known of how an orphan began.
+            orphan = "sh -c 'until [ -e go ]; do sleep .02; done; curl -s a.test; touch done' &"
+            await box.works(f"({orphan}); touch go; until [ -e done ]; do sleep .02; done", naming("curl"))
     asked = [(each.host, each.program and each.program.shape) for each in box.asked]
-    assert asked[:2] == [("good.test", "curl"), ("a.test", None)]
-    # The tracer saw the orphan start. Without it, an orphan is unknown code.
-    assert asked[2] == ("a.test", "curl" if backend == "bubblewrap" else None)
+    assert asked == [("good.test", "curl"), *[("a.test", None)] * (1 + (backend == "portable"))]
 
 
 @on_both

@@ -8,18 +8,17 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.repo.paths import within
 from sentinel_tui.repo.system_programs import SYSTEM_PATH
 from sentinel_tui.sandbox.advice import how_to_install
 from sentinel_tui.sandbox.mount_table import Option
 from sentinel_tui.sandbox.namespaces import NoSandbox
+from sentinel_tui.sandbox.portable.linux_options import for_a_session
 
 PACKAGE = "@anthropic-ai/sandbox-runtime"
 VERSION = "0.0.78"
 """The functions that take settings for one command are not in its public index, so no other version will do."""
 INSTALL = f"npm install -g {PACKAGE}@{VERSION}"
 SEATBELT = "/usr/bin/sandbox-exec"
-_OPERANDS = {"--bind": 2, "--ro-bind": 2, "--setenv": 2, "--tmpfs": 1}
 
 
 class Library:
@@ -57,7 +56,7 @@ class Library:
             return [
                 Option(words[words.index(SEATBELT) :])
             ]  # Its own variables come before that. Sentinel sets its own.
-        return _for_a_session(words)
+        return for_a_session(words)
 
     def close(self) -> None:
         with suppress(BrokenPipeError), self._process:
@@ -79,26 +78,3 @@ def _version_in(folder: Path | None) -> str:
         if folder and (manifest := json.loads((folder / "package.json").read_bytes())).get("name") == PACKAGE:
             return str(manifest.get("version"))
     return ""
-
-
-def _for_a_session(words: list[str]) -> list[Option]:
-    """Makes bubblewrap act as Seatbelt does.
-
-    Jobs outlive their command, a write to a hidden folder fails, and a path that has gone is passed over.
-    """
-    if words[1] == "-c":
-        raise OSError("the tree has too many secret and protected files for the portable sandbox")
-    options = [Option(words[:1])]
-    hidden: dict[str, Option] = {}
-    at = 1
-    while words[at] != "--dev":
-        option = words[at : at + 1 + _OPERANDS.get(words[at], 0)]
-        at += len(option)
-        if option[0] in ("--bind", "--ro-bind", "--tmpfs") and os.path.isabs(path := option[-1]):
-            options.append(Option(option, while_exists=path))
-            hidden = {each: late for each, late in hidden.items() if not within(each, path)}
-            if option[0] == "--tmpfs":
-                hidden[path] = Option(["--remount-ro", path], while_exists=path)
-        elif option[0] not in ("--die-with-parent", "--new-session", "--setenv", "--bind"):
-            options.append(Option(option))
-    return [*options, *hidden.values(), Option(words[at:])]
