@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 import pytest
 
@@ -20,6 +21,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*features): is skipped on a sandbox back end that lacks one of these")
     os.environ["PATH"] += os.pathsep + str(INSTALLED)
+    config.addinivalue_line("markers", "linux(what): is skipped elsewhere, since it uses something of Linux's")
     config.addinivalue_line("markers", "third_party: runs another maker's program, so it needs a network namespace")
     # By default the collector takes a sixth of a worker's time.
     collect_around_imports()
@@ -32,6 +34,8 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
+    if (marker := item.get_closest_marker("linux")) and sys.platform != "linux":
+        pytest.skip(f"needs Linux's {marker.args[0]}")
     for marker in item.iter_markers("needs"):
         skip_without(item, *marker.args)
     if item.get_closest_marker("third_party") and not isolation.isolated():

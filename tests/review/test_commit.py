@@ -165,7 +165,7 @@ async def test_a_first_commit_with_no_sandbox_asks_first(tmp_path, environment, 
 async def test_the_dialog_shows_a_failed_hook_and_then_commits_its_correction(workspace, repo, changes):
     with agents_step(changes):
         write_files(repo, {"a.txt": numbered(n2="yes")})
-    set_hook(repo, r"sed -i s/yes/YES/ a.txt; printf '\033[31m[bold]lint failed\n'; exit 1")
+    set_hook(repo, r"perl -pi -e s/yes/YES/ a.txt; printf '\033[31m[bold]lint failed\n'; exit 1")
     dialog, results, app = CommitDialog(workspace, *all_hunks(changes)), [], App()
     async with app.run_test(size=(80, 24)) as pilot:
         await app.push_screen(dialog, results.append)

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import re
@@ -9,7 +10,8 @@ import pytest
 from msgspec.structs import replace
 
 from sentinel_tui.cli import doctor
-from sentinel_tui.cli.doctor_machine import check_sqlite
+from sentinel_tui.cli.doctor_machine import check_sandbox, check_sqlite
+from sentinel_tui.sandbox.advice import Machine
 from sentinel_tui.sandbox.backend_names import BACKEND_VARIABLE
 from sentinel_tui.sandbox.namespaces import Namespaces, explain
 from sentinel_tui.sandbox.sandbox import Sandbox
@@ -76,7 +78,8 @@ def test_doctor_says_which_sandbox_holds_each_agent(workspace, environment, monk
         return "Not on this system."
 
     monkeypatch.setattr(doctor, "here", lambda: workspace)
-    assert ["; Sentinel's sandbox;" in line for line in agent_lines().values()] == [True] * 6
+    has_sandbox = asyncio.run(check_sandbox(workspace, Machine()))[0].level == "ok"
+    assert ["; Sentinel's sandbox;" in line for line in agent_lines().values()] == [has_sandbox] * 6
 
     monkeypatch.setattr(Sandbox, "open", no_sandbox)
     lines = agent_lines()

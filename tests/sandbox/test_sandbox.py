@@ -126,6 +126,7 @@ async def test_writes_stay_in_the_tree_temp_and_caches(sandbox, home, tmp_path, 
     assert (home / "a.txt").read_text() == "hello\n"
 
 
+@pytest.mark.linux("/proc")
 async def test_secrets_are_unreadable_until_revealed(sandbox, repo, home, environment):
     write_files(repo, {".env": "hunter2", "api/deep/.env.local": "hunter2", "plain.txt": "hunter2"})
     write_files(home, {".ssh/id_rsa": "hunter2", ".netrc": "hunter2", "work/other/.env": "hunter2"})
@@ -354,6 +355,7 @@ async def test_a_host_port_is_bridged_for_one_command(sandbox, repo, host_port):
         assert await box.works(fetch(host_port), SandboxProfile(network=True)) == "b'host'\n"
 
 
+@pytest.mark.linux("/proc")
 async def test_only_real_walls_are_reported(sandbox):
     async with sandbox() as box:
         assert await box.works("awk -F: 'NR>2 {print $1}' /proc/net/dev | tr -d ' ' | grep -x lo") == "lo\n"
@@ -384,6 +386,7 @@ async def test_commands_share_a_loopback_and_their_servers(sandbox):
         await box.fails(fetch(3000))
 
 
+@pytest.mark.linux("setsid")
 async def test_time_outs_and_closing_end_everything(sandbox):
     first, second = f"600.{os.getpid()}", f"601.{os.getpid()}"
     async with sandbox() as box:

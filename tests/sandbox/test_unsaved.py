@@ -137,6 +137,7 @@ async def test_a_script_that_runs_git_gets_a_card_and_no_more_than_it_says(untra
         ("mv src gone && rm -rf gone", "src/video.raw"),
     ],
 )
+@pytest.mark.linux("truncate")
 async def test_code_cannot_lose_what_no_checkpoint_holds(untraced, run, project, script, named):
     sizes = {"db.sqlite3": 2 << 20, "db.sqlite3-wal": 9, "src/video.raw": 40 << 20}
     for name, size in sizes.items():
@@ -199,6 +200,7 @@ async def test_only_an_install_writes_the_dependency_folder(either_way, run, pro
     assert not driver.failures and (project / "node_modules/dep").exists()
 
 
+@pytest.mark.linux("/proc")
 async def test_very_many_large_files_take_few_mounts(untraced, run, project):
     for number in range(400):
         write_files(project, {f"shards/{number}.sqlite3": ""})

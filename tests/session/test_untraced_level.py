@@ -160,6 +160,7 @@ async def test_what_undo_cannot_cover_is_asked(run, repo, command, reason):
 
 
 @pytest.mark.parametrize(("answer", "stays"), [("reject", False), ("once", True)])
+@pytest.mark.linux("setsid")
 async def test_a_job_stays_only_with_a_yes(run, repo, answer, stays):
     write_files(repo, {"serve.sh": "setsid sleep 60 >/dev/null 2>&1 &"})
     async with run("sh serve.sh", answer=answer) as driver:

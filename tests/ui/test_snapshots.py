@@ -33,6 +33,7 @@ def masked(text):
     return "\n".join(rows) + "\n"
 
 
+@pytest.mark.linux("sandbox, which the top line names")
 @pytest.mark.parametrize("size", [(80, 24), (120, 34)], ids=["80x24", "120x34"])
 @pytest.mark.parametrize("tour", [tour_demo, tour_loop], ids=["demo", "loop"])
 async def test_each_screen_looks_as_it_did(tour, size):
