@@ -82,7 +82,10 @@ async def traced_box(root, environment, traces, on_waiting_write=None):
     sandbox = build_sandbox(workspace, locations_of(workspace))
     sandbox.on_waiting_write = on_waiting_write
     try:
-        if why := await sandbox.open(variables) or sandbox.why_untraced:
+        why = await sandbox.open(variables)
+        if not why and "write_tracing" not in sandbox.backend.features:
+            pytest.skip(sandbox.why_untraced)
+        if why := why or sandbox.why_untraced:
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(why)
         yield TracedBox(sandbox, root, traces)
     finally:

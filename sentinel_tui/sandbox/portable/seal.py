@@ -38,10 +38,14 @@ class PortableSeal:
         self._locations = locations
         markers = folder / "own-temp"
         markers.mkdir(parents=True, exist_ok=True)
+        passing = Path(scratch, f"layer-{folder.name}")
+        if " " in str(layer) and not layer.is_relative_to(folder.parent):
+            # As on macOS. Many tools fail with a space in HOME.
+            layer = Path(locations.home, ".local/state/sentinel/cache-layers", layer.name)
         # Nothing can be writable in a hidden folder that lies in a writable one.
         if within_any(os.path.realpath(layer), (locations.root, *locations.temp)):
-            layer = Path(scratch, f"layer-{folder.name}")
-        self._layer = CacheLayer(layer, folder / "layer", bytes_in(settings.limits.caches))
+            layer = passing
+        self._layer = CacheLayer(layer, passing, bytes_in(settings.limits.caches))
         self._max_file_bytes = bytes_in(settings.limits.disk)
         found = Toolchains(locations, environment, settings)
         self._found, self._environment, self._settings = found, environment, settings
