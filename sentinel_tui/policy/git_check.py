@@ -11,7 +11,7 @@ from sentinel_tui.clipping import name_some
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.git import GitError, top_of
-from sentinel_tui.repo.paths import within_any
+from sentinel_tui.repo.paths import upwards, within_any
 from sentinel_tui.shell.types import Touch
 
 MAX_NAMED = 5
@@ -92,7 +92,9 @@ def _discards(review: GitReview, verdict: Verdict | None) -> list[Requirement]:
     if verdict and verdict.profile:
         asked, named = {each.kind for each in verdict.requirements}, verdict.profile.losable
         if verdict.discards is not None:
-            named = set(verdict.discards)
+            # The changes to many ignored files are listed by their folders.
+            above = {folder for path in verdict.discards for folder in upwards(path)}
+            named = {*verdict.discards, *(above & verdict.profile.losable)}
         named = {*named, *verdict.profile.worktrees.removed}
     git_folder = os.path.join(review.top, ".git")
     requirements = [

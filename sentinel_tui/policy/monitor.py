@@ -122,6 +122,10 @@ class Monitor:
         removals = Removals(self.locations, Walks(self.locations))
         return [path for segment in reading.segments for path in removals.work_in(segment)]
 
+    def removed_output(self, reading: Reading) -> set[str]:
+        """The absolute paths from which the call would only remove build output."""
+        return Removals(self.locations, Walks(self.locations)).output_in(reading.segments)
+
     def decide(self, reading: Reading, context: Context) -> Verdict:
         """Gives "ask" only where the approver can answer now. Any error on the way is a refusal."""
         if context.has_given_up:

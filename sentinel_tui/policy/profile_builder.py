@@ -8,9 +8,10 @@ from msgspec import Struct
 from sentinel_tui.policy.contained_changes import in_new_temp_repository, why_contained
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.holdings import held_by_any_rule, with_manifest
+from sentinel_tui.policy.host_names import host_and_port
 from sentinel_tui.policy.hosts import holder_of
 from sentinel_tui.policy.local_git import prunes
-from sentinel_tui.policy.network_commands import NetworkPlan, NetworkPlanner
+from sentinel_tui.policy.network_commands import NetworkPlan, NetworkPlanner, manager_of
 from sentinel_tui.policy.open_gates import open_paths
 from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.principal_view import PrincipalView
@@ -20,6 +21,7 @@ from sentinel_tui.policy.sandbox_access import BESIDE, NETWORK, OUTSIDE, PORT, o
 from sentinel_tui.policy.sealed import readable_paths
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.paths import within
+from sentinel_tui.sandbox.network.connection import LOOPBACK_HOSTS
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.shell.types import Segment
 
@@ -64,6 +66,8 @@ class ProfileBuilder:
             elif network.installers:
                 profile.installs = True
             profile.revealed |= network.revealed
+            if not context.holds_connections and self._view.is_freed(context):
+                profile.proxies_loopback = any(map(self._has_registry_on_loopback, segments))
         wanted.update(network.requirements)
         if profile and context.ask == "irreversible":
             self._seal(profile, wanted, segments)
@@ -93,6 +97,11 @@ class ProfileBuilder:
                 # Without the tracer, a file that is not there yet cannot be opened alone.
                 locks = (path for path in self._grants.lock_files() if context.logs_writes or os.path.isfile(path))
                 profile.scope += tuple(locks)
+
+    def _has_registry_on_loopback(self, segment: Segment) -> bool:
+        ecosystem = manager_of(segment.words) if segment.words else None
+        registries = self._view.setup.network.registries.of(ecosystem, segment.folder) if ecosystem else ()
+        return any(host_and_port(each.target)[0] in LOOPBACK_HOSTS for each in registries)
 
     def _may_reach_out(self, profile: SandboxProfile, segments: Sequence[Segment], context: Context) -> bool:
         """Whether the command could push a migration, or apply it to a database that no undo restores."""

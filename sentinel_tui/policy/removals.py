@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from sentinel_tui.clipping import name_some
+from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.searches import TooManyFiles, Walks
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.build_output import is_by_product, is_compiled, is_object_file, kind_in_place, not_built
@@ -42,6 +43,13 @@ class Removals:
         """The absolute paths in the tree that the segment would discard, apart from build output."""
         touches = (*_discarding(segment), *_overwriting(segment))
         return [path for touch in touches for path in self.work_at(touch)]
+
+    def output_in(self, segments: Sequence[Segment]) -> set[str]:
+        """The paths of which the segments change nothing, other than by removing build output."""
+        removed = {each for segment in segments for each in _discarding(segment) if each.access == "delete"}
+        output = {each for each in removed if not self.work_at(each)}
+        changes = {each for segment in segments for each in segment.touches if each.access in CHANGES}
+        return {each.path for each in output} - {each.path for each in changes - output}
 
     def work_at(self, touch: Touch) -> list[str]:
         """A folder stands for all that is in it where it holds dependencies, a repository or too many files."""

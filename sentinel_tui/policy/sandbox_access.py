@@ -185,7 +185,7 @@ def _only_edits(segment: Segment) -> bool:
 
 
 def _losable(segment: Segment, root: str) -> Iterator[str]:
-    if _SWEEPS.match(" ".join(segment.words)):
+    if _acts(segment) and _SWEEPS.match(" ".join(segment.words)):
         yield root
     for touch in segment.touches:
         is_changed = touch.access in ("write", "mkdir") or (touch.access == "name" and segment.grade == "destroy")

@@ -18,6 +18,7 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sandbox_access import runs_code
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.git import git_folders, top_of
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.git_backup import runs_hooks
 from sentinel_tui.sandbox.profile import Program, SandboxProfile
@@ -35,6 +36,8 @@ _RUN_HOOKS = frozenset("commit checkout switch merge rebase cherry-pick revert a
 _CHANGE_ONLY_STORED_STATE = _RUN_HOOKS.union(
     "add stage rm mv restore reset branch tag stash clean apply update-ref fetch".split()
 )
+_IS_STEERED = lazy(r"^(?!git )| (-c=|--(config-env|exec-path|git-dir|work-tree|namespace)\b)")
+"""A shape keeps the variables, the path and the options that could make git run a program or work elsewhere."""
 
 
 class Untraced:
@@ -59,7 +62,7 @@ class Untraced:
         for requirement, segment in wanted.items():
             why = self._why_asked(segment, context) if requirement.kind == "code" else ""
             if why:
-                found[structs.replace(requirement, why=f"{requirement.why} {why}", needs_approval=True)] = segment
+                found[structs.replace(requirement, why=why, needs_approval=True)] = segment
             else:
                 found[requirement] = segment
         return found | self._of_openings()
@@ -108,4 +111,4 @@ class Untraced:
     def _changes_only_stored_state(self, git: Segment) -> bool:
         call = git_call(git.arguments, git.folder)
         is_own = bool(call.folder) and top_of(Path(call.folder)) == Path(self._locations.root)
-        return is_own and call.subcommand in _CHANGE_ONLY_STORED_STATE
+        return is_own and call.subcommand in _CHANGE_ONLY_STORED_STATE and not _IS_STEERED.search(git.shape)

@@ -320,6 +320,8 @@ class OpenSandbox:
     ) -> None:
         added = self.network.variables(mark, profile, variables.merged())
         if added:
+            if profile.proxies_loopback:
+                added |= {"no_proxy": "", "NO_PROXY": ""}
             preload = self._share(mounts, preload_file(self.session_tmp.folder), ".proxy.cjs")
             variables.added.update(added | preload_variable(preload, variables.merged()))
 

@@ -99,15 +99,15 @@ class Unsaved:
         movable = {*profile.losable, *profile.writable}
         if any(within(path, each) or within(each, path) for path in (*folders, *large) for each in movable):
             before.oldest_made = time.time() - CLOCK_LAG_SECONDS
-        if log:
-            uncopied = self._copy(mark, log, profile, {*folders, *large})
-            if profile.is_sealed:
-                folders += uncopied
+        opened = {*profile.losable, *self._tracked([*folders, *large], profile)}
+        uncopied = self._copy(mark, log, profile, {*folders, *large}, opened) if log else []
+        if not profile.is_sealed:
+            uncopied = []  # A person approved this code.
         if profile.only_edits:
-            return []
+            return protect(mounts, uncopied, profile)
+        folders += uncopied
         if profile.stashes_untracked:
             large = [path for path in large if is_ignored(path, self._root, self._home)]
-        opened = {*profile.losable, *self._tracked([*folders, *large], profile)}
         paths = {part for path in (*folders, *large) for part in _without(path, opened)}
         paths = _bounded({each for path in paths for each in _with_side_files(path)}, self._root)
         return protect(mounts, paths, profile, opened)
@@ -129,14 +129,16 @@ class Unsaved:
     def _tops(self) -> set[str]:
         return {*self.folders("data"), *self.folders("ambiguous"), *self._path_index.all("large")}
 
-    def _copy(self, mark: str, log: Path, profile: SandboxProfile, guarded: set[str]) -> list[str]:
+    def _copy(self, mark: str, log: Path, profile: SandboxProfile, guarded: set[str], opened: set[str]) -> list[str]:
         """Copies what the command may change. Returns what must be read-only, since it is too much to copy."""
-        tops, opened = self._tops(), {*profile.losable, *profile.writable}
-        named = sorted(path for path in opened if within_any(path, tops))
-        named += sorted(path for path in tops if within_any(path, profile.losable))
-        spared = []
+        tops, opened = self._tops(), opened | profile.writable
+        named = sorted(path for path in {*profile.losable, *profile.writable} if within_any(path, tops))
+        # A folder in which something is open takes new files too.
+        above = {folder for path in opened for folder in upwards(path)}
+        named += sorted(path for path in tops if path in above or within_any(path, profile.losable))
+        spared = [each for top in self.folders("built") for each in _older_in(top)]
         if not profile.only_edits:
-            spared = [*sorted(tops - guarded), *(each for top in self.folders("built") for each in _older_in(top))]
+            spared += sorted(tops - guarded)
         secrets = self._path_index.secret_targets()
 
         def is_guarded(path: str) -> bool:

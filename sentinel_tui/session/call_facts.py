@@ -62,6 +62,7 @@ class CallFacts:
         if any(segment.lasting or segment.grade == "reach" for segment in reading.segments):
             # A commit or a push could take the new files with it.
             await self._aftercheck.check_new_files()
+        has_sandbox = await self._commands.has_sandbox()
         at_risk: tuple[str, ...] = ()
         if reading.needs_ceiling and not (is_check or has_given_up or is_budget_spent):
             await self._minter.wait_for_preflight()
@@ -69,7 +70,6 @@ class CallFacts:
         host_ports: frozenset[int] = frozenset()
         if reading.names_ports:
             host_ports = await self._worker.run(self._commands.host_ports)
-        has_sandbox = await self._commands.has_sandbox()
         own_discards: frozenset[Discard] = frozenset()
         own_files: frozenset[str] = frozenset()
         if self._commands.level == "irreversible":
@@ -113,6 +113,8 @@ class CallFacts:
         def replaced() -> list[str]:
             # A formatter that is given a source folder passes over `.git` and what is ignored there.
             spared = {folder for folder in reading.rewritten_folders if not is_ignored(any_file_in(folder), root, home)}
+            if self._commands.level == "irreversible" and not self._commands.sandbox.is_tracing:
+                spared |= self._monitor.removed_output(reading)
             worktrees = self._monitor.worktrees.present()
             inside = [path for path in reading.writes if within(path, root) and not within_any(path, worktrees)]
             return [path for path in inside if path not in spared]

@@ -147,6 +147,8 @@ async def test_git_alone_runs_unasked_and_is_undone(run, repo):
         ("git commit -m x", "git's hooks"),
         ("git -C inner add -A", "may not take back what it does in git"),
         ("git sparse-checkout set src", "may not take back what it does in git"),
+        ("GIT_EDITOR=./t.py git tag -a v1", "may not take back what it does in git"),
+        ("git --git-dir=inner/.git add -A", "may not take back what it does in git"),
         ("uv run pytest", "can change the dependency folders"),
         ("npm ci && python t.py", "could change the dependency folders"),
     ],
@@ -157,6 +159,28 @@ async def test_what_undo_cannot_cover_is_asked(run, repo, command, reason):
     async with run(command) as driver:
         await driver.turn("Go on.")
     assert reason in " ".join(driver.questions) and not driver.of(Finished)
+
+
+async def test_build_output_goes_unasked_and_comes_back(run, repo):
+    write_files(repo, {".gitignore": IGNORED, "dist/index.js": "1", "out/results.csv": "2"})
+    async with run("rm -rf dist", "rm -rf out") as driver:
+        await driver.turn("Clean.")
+        assert driver.questions == [] and not (repo / "dist").exists()
+        await driver.turn("Clean more.")
+        assert len(driver.questions) == 1 and (repo / "out/results.csv").exists()
+        await undo_turn(driver, 1)
+    assert (repo / "dist/index.js").read_text() == "1"
+
+
+async def test_new_files_beside_a_tracked_one_in_an_ignored_folder_are_undone(run, repo):
+    write_files(repo, {".gitignore": IGNORED, "data/.gitkeep": "", "data/a.csv": "1", "spoil.py": SPOIL})
+    git(repo, "add", "-f", "data/.gitkeep")
+    before = contents(repo / "data")
+    async with run("git clean -n; python spoil.py", answer="once") as driver:
+        await driver.turn("Spoil.")
+        assert (repo / "data/added").exists() and (repo / "data/a.csv").read_text() == "1"
+        await undo_turn(driver, 1)
+    assert contents(repo / "data") == before
 
 
 @pytest.mark.parametrize(("answer", "stays"), [("reject", False), ("once", True)])
