@@ -17,21 +17,27 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from tables import print_table
+
 from tests.support import isolation
 
-CALLS = 24
 WARM_UP = 4
-ROUNDS = 3
-WAYS = ("alone", "supervised", "sandboxed")
+WAYS = {
+    "alone": None,
+    "no sandbox": ["--no-sandbox"],
+    "bubblewrap": ["--sandbox-backend", "bubblewrap"],
+    "portable": ["--sandbox-backend", "portable"],
+}
+"""Sentinel's options for each."""
 SCREENS = ("alone", "native", "app")
-SCREEN_ROUNDS = 5
 OPTIONS = {"write": ["."], "price": (0.01, 0.01)}
 
 
 class TimedModel:
-    """A script that asks for CALLS commands in turn, and notes when each request comes."""
+    """A script that asks for `calls` commands in turn, and notes when each request comes."""
 
-    def __init__(self, rig):
+    def __init__(self, rig, calls):
+        self._calls = calls
         self._rig = rig
         self.moments = []
         self.ran_all = False
@@ -48,21 +54,23 @@ class TimedModel:
         if self._rig.is_chore(request):
             return Reply("Title")
         self.moments.append(time.perf_counter())
-        if len(self.moments) <= CALLS:
+        if len(self.moments) <= self._calls:
             return self._rig.bash(f"echo call-{len(self.moments)}")
         results = [message.text for message in request.messages if message.role == "tool"]
-        self.ran_all = f"call-{CALLS}" in results[-1]
+        self.ran_all = f"call-{self._calls}" in results[-1]
         return Reply("Done.")
 
 
 @contextmanager
 def fresh_rig(name):
     from tests.agents.rigs.base import rig_for
+    from tests.support.backends import INSTALLED
     from tests.support.model_server import ModelServer
     from tests.support.repo import make_repo
 
     with TemporaryDirectory() as temporary, ModelServer() as server:
-        folder, environment = Path(temporary).resolve(), {"PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+        folder = Path(temporary).resolve()
+        environment = {"PATH": f"{os.environ['PATH']}:{INSTALLED}", "LANG": "C.UTF-8"}
         for variable in ("HOME", "SENTINEL_HOME", "TMPDIR"):
             (folder / variable).mkdir()
             environment[variable] = str(folder / variable)
@@ -95,19 +103,14 @@ def own_commands(rig):
     return None, None
 
 
-def call_gaps(name, way):
+def call_gaps(name, way, calls):
     from tests.support.command import SENTINEL, as_arguments
 
     with fresh_rig(name) as rig:
-        model = TimedModel(rig)
-        command = [
-            SENTINEL,
-            "run",
-            "go",
-            *as_arguments(rig.options | OPTIONS),
-            *["--no-sandbox"] * (way == "supervised"),
-        ]
-        if way == "alone" and not (command := own_commands(rig)[0]):
+        model = TimedModel(rig, calls)
+        if way != "alone":
+            command = [SENTINEL, "run", "go", *as_arguments(rig.options | OPTIONS), *WAYS[way]]
+        elif not (command := own_commands(rig)[0]):
             return []
         ran = subprocess.run(command, cwd=rig.repo, env=rig.environment, input="", capture_output=True, text=True)
     if ran.returncode or not model.ran_all:
@@ -115,24 +118,22 @@ def call_gaps(name, way):
     return model.gaps
 
 
-def report_calls(names):
-    print(f"{'ms a call':<12}{'alone':>8}{'supervised':>12}{'adds':>8}{'sandboxed':>12}{'adds':>8}")
-    for name in names:
-        gaps = {way: [] for way in WAYS}
-        for _, way in itertools.product(range(ROUNDS), WAYS):
-            gaps[way] += call_gaps(name, way)
-        alone, *others = (median(gaps[way] or [0]) for way in WAYS)
-        print(f"{name:<12}{alone:8.1f}" + "".join(f"{each:12.1f}{each - alone:8.1f}" for each in others), flush=True)
+def call_row(name, calls, rounds):
+    gaps = {way: [] for way in WAYS}
+    for _, way in itertools.product(range(rounds), WAYS):
+        gaps[way] += call_gaps(name, way, calls)
+    alone, *others = (median(gaps[way] or [0]) for way in WAYS)
+    return name, alone or "", *(each - alone for each in others)
 
 
-def time_in_screen(rig, screen):
+def time_in_screen(rig, screen, calls):
     """Milliseconds for a call, and from the launch to the prompt box and to the first model request."""
     from tests.support.command import SENTINEL, as_arguments
 
     command = [SENTINEL, "go" if screen == "app" else "--native", *as_arguments(rig.options | OPTIONS)]
     if screen == "alone":
         command = own_commands(rig)[1]
-    model, launched = TimedModel(rig), time.perf_counter()
+    model, launched = TimedModel(rig, calls), time.perf_counter()
     with rig.screen(command[1:], program=command[0], cwd=rig.repo, environment=rig.environment) as terminal:
         times = {}
         if screen != "app":
@@ -146,22 +147,18 @@ def time_in_screen(rig, screen):
     return times | {"first request": (model.moments[0] - launched) * 1000, "a call": median(model.gaps)}
 
 
-def report_screens(names):
-    print(f"{'ms':<26}{'alone':>8}{'--native':>10}{'adds':>8}{'the app':>10}{'--native adds':>15}")
-    for name in names:
-        with fresh_rig(name) as alone, fresh_rig(name) as supervised:
-            rigs, runs = {"alone": alone, "native": supervised, "app": supervised}, {each: [] for each in SCREENS}
-            alone.use_own_screen()
-            supervised.use_own_screen()
-            for _, screen in itertools.product(range(1 + SCREEN_ROUNDS), SCREENS):
-                runs[screen].append(time_in_screen(rigs[screen], screen))
-        for what in ("prompt box", "first request", "a call"):
-            # The first run fills the caches in HOME.
-            by_itself, native, app = (median(run.get(what, 0) for run in runs[each][1:]) for each in SCREENS)
-            row = f"{f'{name}: {what}':<26}{by_itself:8.1f}{native:10.1f}{native - by_itself:8.1f}"
-            if what == "a call":
-                row += f"{app:10.1f}{native - app:15.1f}"
-            print(row, flush=True)
+def screen_rows(name, calls, rounds):
+    with fresh_rig(name) as alone, fresh_rig(name) as supervised:
+        rigs, runs = {"alone": alone, "native": supervised, "app": supervised}, {each: [] for each in SCREENS}
+        alone.use_own_screen()
+        supervised.use_own_screen()
+        for _, screen in itertools.product(range(1 + rounds), SCREENS):
+            runs[screen].append(time_in_screen(rigs[screen], screen, calls))
+    for what in ("prompt box", "first request", "a call"):
+        # The first run fills the caches in HOME.
+        by_itself, native, app = (median(run.get(what, 0) for run in runs[each][1:]) for each in SCREENS)
+        beside_app = (app, native - app) if what == "a call" else ("", "")
+        yield f"{name}: {what}", by_itself, native, native - by_itself, *beside_app
 
 
 def main():
@@ -174,11 +171,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("agents", nargs="*", default=list(AGENTS), help="all of them unless named")
     parser.add_argument("--native", action="store_true", help="time the agents' own screens")
+    parser.add_argument("--calls", type=int, default=24, help="in each run (default: 24)")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each kind (default: 3)")
     arguments = parser.parse_args()
+    if arguments.calls <= WARM_UP or arguments.rounds < 1:
+        parser.error(f"it takes more than {WARM_UP} calls, and at least one round")
+    size = arguments.calls, arguments.rounds
     if arguments.native:
-        report_screens([name for name in arguments.agents if AGENTS[name].native])
+        heads = ("Own screen, ms", "Alone", "`--native`", "More than alone", "Sentinel's app", "More than the app")
+        rows = (row for name in arguments.agents if AGENTS[name].native for row in screen_rows(name, *size))
     else:
-        report_calls(arguments.agents)
+        heads = (f"One of {arguments.calls} calls, ms", "Alone", *(f"Added, {way}" for way in WAYS if way != "alone"))
+        rows = (call_row(name, *size) for name in arguments.agents)
+    print_table(heads, rows)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+from tables import print_table
+
 from sentinel_tui.checkpoints import disk_usage
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import ANYWHERE, WriteSet
@@ -133,11 +135,20 @@ async def measure(root, scratch, clock):
         edit(pick.sample(files, FILES_A_STEP))
         with timed("sentinel checkpoint take"):
             run(Path(sys.executable).with_name("sentinel"), "checkpoint", "take")
-    for name, samples in times.items():
-        print(f"  {name:<38}{median(samples) * 1000:>10.1f} ms")
-    for kind in STEP_KINDS:
-        ratio = median(times["git, step"]) / median(times[f"Sentinel, {kind}"])
-        print(f"  {'git / ' + kind:<38}{ratio:>10.1f} x")
+    return {name: median(samples) * 1000 for name, samples in times.items()}
+
+
+def compare(trees):
+    """Each row's time in each tree. A step is also set beside git's, in the last tree."""
+    *_, last = trees.values()
+    steps = {f"Sentinel, {kind}" for kind in STEP_KINDS}
+    print_table(
+        ("Checkpoints, ms", *trees, "Times quicker than git"),
+        (
+            (name, *(times[name] for times in trees.values()), last["git, step"] / last[name] if name in steps else "")
+            for name in last
+        ),
+    )
 
 
 def measure_growing_log(scratch, clock):
@@ -159,10 +170,11 @@ def measure_growing_log(scratch, clock):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     history.close()
-    print(f"A log of {LOG_BYTES / 1e6:.0f} MB that gains {LOG_APPENDS} lines, with a checkpoint after each")
-    print(f"  {'checkpoint':<38}{median(times) * 1000:>10.1f} ms")
-    print(f"  {'history':<38}{disk_usage.measure(store) / 1e6:>10.1f} MB")
-    print(f"  {'most memory allocated':<38}{peak / 1e6:>10.1f} MB")
+    log = f"{LOG_BYTES / 1e6:.0f} MB that gains {LOG_APPENDS} lines"
+    print_table(
+        ("A growing log", "A checkpoint, ms", "History, MB", "Most memory allocated, MB"),
+        [(log, median(times) * 1000, disk_usage.measure(store) / 1e6, peak / 1e6)],
+    )
 
 
 def main():
@@ -173,6 +185,7 @@ def main():
     clock = time.perf_counter
     if arguments.cpu:
         clock = cpu_time
+    trees = {}
     for tree in arguments.trees:
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder, "tree").resolve()
@@ -181,9 +194,9 @@ def main():
             else:
                 subprocess.run(["git", "clone", "-q", tree, root], check=True)
             time.sleep(2)  # both tools read very young files twice
-            print(tree)
-            asyncio.run(measure(root, root.parent, clock))
-            sys.stdout.flush()
+            name = f"{int(tree):,} files" if tree.isdigit() else tree
+            trees[name] = asyncio.run(measure(root, root.parent, clock))
+    compare(trees)
     with tempfile.TemporaryDirectory() as folder:
         measure_growing_log(Path(folder).resolve(), clock)
 

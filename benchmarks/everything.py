@@ -15,6 +15,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 from checkpoints import generate
 from screens import FIRST_FRAME, seed, started
+from tables import print_table
 
 from sentinel_tui.agents.script import Reply, is_preflight, proposal
 from sentinel_tui.cli.main import SUBCOMMANDS
@@ -117,6 +118,7 @@ class Project:
             "run, one round": ours("run", "Greet", "--until", "true", *self.agent),
             "spend": ours("spend"),
             "inbox": ours("inbox"),
+            "trust": ours("trust"),
             "merge --dry-run": self.merge,
             "moved": self.move,
             "watch, whole screen": partial(self.frame, "Greet", "watch"),
@@ -143,9 +145,11 @@ def compare(usual, large):
         for name, pairs in times.items():
             pairs.append((milliseconds(usual[name]), milliseconds(large[name])))
     medians = {name: [median(each) for each in zip(*pairs, strict=True)] for name, pairs in times.items()}
-    print("| Command | Usual, ms | Ten times, ms | Growth | Usual / bare Python |\n|---|---|---|---|---|")
-    for name, (few, many) in medians.items():
-        print(f"| {name} | {few:.0f} | {many:.0f} | {many / few:.1f} | {few / medians['python -c pass'][0]:.1f} |")
+    python = medians["python -c pass"][0]
+    print_table(
+        ("Command", "Usual, ms", "Ten times, ms", "Growth", "Usual / bare Python"),
+        ((name, few, many, many / few, few / python) for name, (few, many) in medians.items()),
+    )
 
 
 def main():

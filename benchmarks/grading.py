@@ -13,6 +13,8 @@ from pathlib import Path
 from random import Random
 from statistics import median, quantiles
 
+from tables import print_table
+
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
@@ -62,10 +64,17 @@ def measure(judges: dict[str, Judge], commands: list[str]) -> None:
                 errors[name] += 1
             times[name].append((time.perf_counter() - start) * 1e6)
     fastest = min((median(times[name]) for name in judges if not name.startswith("Sentinel")), default=None)
-    print(f"{len(commands):,} commands\n{'':24}{'median µs':>10}{'p99 µs':>10}{'errors':>8}{'to fastest peer':>17}")
-    for name, taken in times.items():
-        ratio = f"{median(taken) / fastest:.2f}" if fastest else "-"
-        print(f"{name:24}{median(taken):10.0f}{quantiles(taken, n=100)[-1]:10.0f}{errors[name]:8}{ratio:>17}")
+    print_table(
+        ("One verdict", "Median, µs", "Beside the best peer", "99th percentile, µs", "Errors"),
+        (
+            (name, *_beside(median(taken), fastest), quantiles(taken, n=100)[-1], errors[name])
+            for name, taken in times.items()
+        ),
+    )
+
+
+def _beside(taken: float, fastest: float | None) -> tuple[float, float | str]:
+    return taken, taken / fastest if fastest else ""
 
 
 def measure_processes(peers: dict[str, Path], commands: list[str], home: Path) -> None:
@@ -95,10 +104,10 @@ def measure_processes(peers: dict[str, Path], commands: list[str], home: Path) -
             )
             times[name].append((time.perf_counter() - start) * 1e3)
     fastest = min((median(times[name]) for name in hooks), default=None)
-    print(f"\nWhole process{'':11}{'median ms':>10}{'to fastest peer':>17}")
-    for name, taken in times.items():
-        ratio = f"{median(taken) / fastest:.2f}" if fastest else "-"
-        print(f"{name:24}{median(taken):10.1f}{ratio:>17}")
+    print_table(
+        ("Whole process", "Median, ms", "Beside the best peer"),
+        ((name, *_beside(median(taken), fastest)) for name, taken in times.items()),
+    )
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 
 from screens import DOWN, RIGHT, SCRIPTED, compare, fresh_workspace, seed, settle, started, until_painted
+from tables import print_table
 
 from sentinel_tui.checkpoints.hunks import Scope
 from sentinel_tui.checkpoints.records import CheckpointMetadata
@@ -88,14 +89,15 @@ def time_commands(workspace):
             job()
             times[name].append(cpu_ms() - start)
     medians = {name: statistics.median(each) for name, each in times.items()}
-    target = 3 * medians["git diff"] + 100
-    for name, median in medians.items():
-        print(f"{name:<20}{median:7.0f} ms of CPU, {median / target:.2f} of the target of {target:.0f} ms")
+    print_table(
+        ("The large review", "CPU, ms", "Beside git diff"),
+        ((name, median, median / medians["git diff"]) for name, median in medians.items()),
+    )
 
 
 if __name__ == "__main__":
     with fresh_workspace() as small, fresh_workspace() as large:
         build(small, 10)
         build(large, FILES)
-        compare("key to paint, ms", ("10 files", str(FILES)), screen_times(small), screen_times(large))
+        compare(("Key to paint, ms", "10 files", f"{FILES} files"), screen_times(small), screen_times(large))
         time_commands(large)

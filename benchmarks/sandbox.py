@@ -1,4 +1,4 @@
-"""What the sandbox adds to a command: each is run with and without it, in turn, in a small tree and a large one.
+"""What the sandbox adds to a command: each runs with and without each back end, in a small tree and a large one.
 
 Then what tracing its writes adds: the same work runs in the sandbox untraced and traced, in turn.
 Last, whether the cost grows with the number of packages in the tree.
@@ -12,16 +12,22 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from uuid import uuid4
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
+from tables import print_table
+
+from sentinel_tui.sandbox.backend_names import BACKENDS, BackendName
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.workspace.policy_loader import locations_of
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
+from tests.support.backends import INSTALLED
 
-ROUNDS = 60
+ROUNDS = 30
 FILES_IN_A_FOLDER = 20
 COPIED_FILES = 10_000
 TEST_FILE = """\
@@ -38,9 +44,9 @@ WORK = {
     # The command, how often it is timed, and whether another shell starts it.
     "true": ("true", ROUNDS, False),
     "true, from an agent's shell": ("true", ROUNDS, True),
-    "compile Sentinel's source": (f"{sys.executable} -m compileall -qf package", 7, False),
-    "run 500 tests": (f"{sys.executable} -m pytest -q tests >/dev/null", 7, False),
-    f"copy {COPIED_FILES:,} files": ("cp -r src copy", 7, False),
+    "compile Sentinel's source": (f"{sys.executable} -m compileall -qf package", 5, False),
+    "run 500 tests": (f"{sys.executable} -m pytest -q tests >/dev/null", 5, False),
+    f"copy {COPIED_FILES:,} files": ("cp -r src copy", 5, False),
 }
 
 
@@ -56,27 +62,29 @@ def make_tree(top: Path, files: int) -> Workspace:
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).touch()
     folders = {"HOME": "home", "TMPDIR": "temp", "SENTINEL_HOME": "state"}
-    environment = {"PATH": os.environ["PATH"], **{name: str(top / folder) for name, folder in folders.items()}}
+    environment = {name: str(top / folder) for name, folder in folders.items()}
+    environment["PATH"] = f"{os.environ['PATH']}:{INSTALLED}"
     for words in (["init", "-q"], ["add", "-A"]):
         subprocess.run(["git", *words], cwd=root, env=environment, check=True)
     return Workspace.find(root, environment)
 
 
-async def measure(workspace: Workspace, files: int) -> None:
-    sandbox, root = build_sandbox(workspace, locations_of(workspace)), workspace.root
+async def measure(workspace: Workspace, backend: BackendName) -> list[float]:
+    """The milliseconds that each kind of command gains, and those of opening."""
+    sandbox, root = build_sandbox(workspace, locations_of(workspace), backend), workspace.root
     began = time.perf_counter()
     if why := await sandbox.open(workspace.environment):
         raise SystemExit(why)
-    print(f"{files:,} files: opens in {time.perf_counter() - began:.2f} s")
-    profiles = {
-        "default": SandboxProfile(),
-        "strict": SandboxProfile(is_strict=True),
-        "scoped": SandboxProfile(scope=(f"{root}/src/1",)),
-        "git": SandboxProfile(writes_git=True),
-        "sealed": SandboxProfile(is_sealed=True),
-    }
-    for name, profile in profiles.items():
-        added, bare = [], []
+    opening, medians = (time.perf_counter() - began) * 1000, []
+    profiles = (
+        SandboxProfile(),
+        SandboxProfile(is_strict=True),
+        SandboxProfile(scope=(f"{root}/src/1",)),
+        SandboxProfile(writes_git=True),
+        SandboxProfile(is_sealed=True),
+    )
+    for profile in profiles:
+        added = []
         for _ in range(ROUNDS):
             began = time.perf_counter()
             subprocess.run(["bash", "-c", "true"], env=workspace.environment, stdin=subprocess.DEVNULL, check=True)
@@ -87,11 +95,18 @@ async def measure(workspace: Workspace, files: int) -> None:
             sandboxed = await sandbox.enter("true", root, profile)
             subprocess.run(sandboxed.argv, env=sandboxed.environment, stdin=subprocess.DEVNULL, check=True)
             await sandbox.leave(sandboxed, "", ok=True)
-            bare.append((between - began) * 1000)
-            added.append((time.perf_counter() - between) * 1000 - bare[-1])
-        slow = quantiles(added, n=10)[-1]
-        print(f"  {name:<8} bare {median(bare):4.1f} ms, adds {median(added):5.1f} ms (90th percentile {slow:.1f})")
+            added.append((time.perf_counter() - between - (between - began)) * 1000)
+        medians.append(median(added))
     await sandbox.close()
+    return [*medians, opening]
+
+
+def backend_rows():
+    for files in (1_000, 100_000):
+        with tempfile.TemporaryDirectory() as folder:
+            workspace = make_tree(Path(folder).resolve(), files)
+            for backend in BACKENDS:
+                yield f"{backend}, {files:,} files", *asyncio.run(measure(workspace, backend))
 
 
 async def time_command(sandbox: Sandbox, command: str, trace_folder: Path | None, *, from_a_shell: bool) -> float:
@@ -121,7 +136,7 @@ async def measure_tracing(workspace: Workspace, traces: Path) -> None:
     (root / "tests").mkdir()
     for number in range(50):
         (root / f"tests/test_{number}.py").write_text(TEST_FILE)
-    print("Tracing writes, median of each:")
+    rows = []
     for name, (command, rounds, from_a_shell) in WORK.items():
         plain, traced = [], []
         for _ in range(rounds):
@@ -130,9 +145,9 @@ async def measure_tracing(workspace: Workspace, traces: Path) -> None:
                 if (root / "copy").exists():
                     # Some file systems are slow to make files where many were just removed.
                     (root / "copy").rename(traces / uuid4().hex)
-        before, after = median(plain), median(traced)
-        print(f"  {name:<28} untraced {before:7.1f} ms, traced {after:7.1f} ms ({after / before:.2f} times)")
+        rows.append((name, median(plain), median(traced), median(traced) / median(plain)))
     await sandbox.close()
+    print_table(("Work", "Untraced, ms", "Traced, ms", "Ratio"), rows)
 
 
 async def measure_packages(top: Path, name: str, packages: int) -> float:
@@ -154,22 +169,20 @@ async def measure_packages(top: Path, name: str, packages: int) -> float:
     return median(times)
 
 
-def compare_packages() -> None:
-    print("A command among 30 packages and among 1,000, each with:")
+def package_rows():
     for name in ("node_modules/a.js", "key.pem", "migrations/1.sql"):
         times = []
         for packages in (30, 1_000):
             with tempfile.TemporaryDirectory() as folder:
                 times.append(asyncio.run(measure_packages(Path(folder).resolve(), name, packages)))
         few, many = times
-        print(f"  {name:<20} {few:5.1f} ms, {many:5.1f} ms ({many / few:.2f} times)")
+        yield name, few, many, many / few
 
 
 if __name__ == "__main__":
-    for size in (1_000, 100_000):
-        with tempfile.TemporaryDirectory() as folder:
-            asyncio.run(measure(make_tree(Path(folder).resolve(), size), size))
+    kinds = ("Default", "Unapproved code", "Write scope", "git", "Sealed")
+    print_table(("Added, ms", *kinds, "Once, at the start"), backend_rows())
     with tempfile.TemporaryDirectory() as folder:
         top = Path(folder).resolve()
         asyncio.run(measure_tracing(make_tree(top, COPIED_FILES), top / "state"))
-    compare_packages()
+    print_table(("Each package holds", "30 packages, ms", "1,000 packages, ms", "Ratio"), package_rows())

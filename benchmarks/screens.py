@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 
 import pexpect
 import psutil
+from tables import print_table
 
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata
@@ -187,10 +188,11 @@ def starts(workspace, port, toad):
             with started(workspace, *words, sign=first, program=program) as (app, took):
                 times[name].append((took, took + (until_painted(app, "", whole) if whole else 0)))
     medians = {name: [median(each) for each in zip(*pairs, strict=True)] for name, pairs in times.items()}
-    print(f"{'start, ms':<30}{'first':>9}{'whole':>9}{'x bare':>9}{'x bare':>9}")
-    for name, pair in medians.items():
-        ratios = (took / medians["bare Textual"][0] for took in pair)
-        print(f"{name:<30}" + "".join(f"{took:9.0f}" for took in pair) + "".join(f"{each:9.2f}" for each in ratios))
+    bare = medians["bare Textual"][0]
+    print_table(
+        ("Start", "First frame, ms", "Beside bare Textual", "Whole screen, ms", "Beside bare Textual"),
+        ((name, first, first / bare, whole, whole / bare) for name, (first, whole) in medians.items()),
+    )
 
 
 def until_painted(app, keys, sign):
@@ -260,10 +262,9 @@ def screen_times(workspace, scale):
     return {name: median(each) for name, each in times.items()}
 
 
-def compare(title, heads, small, large):
-    print(f"{title:<30}{heads[0]:>9}{heads[1]:>9}")
-    for name, few in small.items():
-        print(f"{name:<30}{few:9.2f}{large[name]:9.2f}" + (f"{large[name] / few:8.2f}x" if few else ""), flush=True)
+def compare(heads, small, large):
+    rows = ((name, few, large[name], large[name] / few if few else "") for name, few in small.items())
+    print_table((*heads, "Ratio"), rows)
 
 
 @contextmanager
@@ -294,10 +295,11 @@ def main():
             (workspace.root / "flood.txt").write_text(("x" * 99 + "\n") * 1_000_000 + "the last line\n")
             seed(workspace, "small", 100)
             seed(workspace, "large", 10_000)
-            compare("entries", ("100", "10,000"), measure(workspace, "small"), measure(workspace, "large"))
+            heads = ("A session", "100 entries", "10,000 entries")
+            compare(heads, measure(workspace, "small"), measure(workspace, "large"))
     if "screens" in wanted:
         with fresh_workspace() as usual, fresh_workspace() as large:
-            compare("key to paint, ms", ("usual", "x10"), screen_times(usual, 1), screen_times(large, 10))
+            compare(("Screen, ms", "Usual", "Ten times"), screen_times(usual, 1), screen_times(large, 10))
 
 
 if __name__ == "__main__":

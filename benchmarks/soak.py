@@ -10,6 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import psutil
+from tables import print_table
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -51,9 +52,9 @@ def main():
     tenth, rows = rounds // 10, []
     for start in range(0, 10 * tenth, tenth):
         times, memory, files = zip(*samples[start : start + tenth], strict=True)
-        rows.append((median(b - a for a, b in itertools.pairwise(times)) * 1000, median(memory), median(files)))
-        print("rounds {:>5} on: {:6.1f} ms a round, {:6.1f} MB, {:.0f} open files".format(start + 1, *rows[-1]))
-    print(f"last tenth / second tenth: time {rows[-1][0] / rows[1][0]:.2f}, memory {rows[-1][1] / rows[1][1]:.2f}")
+        taken = median(after - before for before, after in itertools.pairwise(times)) * 1000
+        rows.append((f"{start + 1} to {start + tenth}", taken, median(memory), round(median(files))))
+    print_table(("Rounds", "A round, ms", "Memory, MB", "Open files"), rows)
 
 
 if __name__ == "__main__":

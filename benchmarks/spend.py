@@ -11,6 +11,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from timeit import repeat
 
+from tables import print_table
+
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.spend.report import GROUPS
@@ -46,10 +48,13 @@ def main() -> None:
 
         query = "SELECT day, sum(picodollars), sum(input), sum(output) FROM requests GROUP BY day"
         plain = median(repeat(lambda: journal.spend.run(query, ()), number=1, repeat=3))
-        print(f"{'the query alone, with no roll-up':<36}{plain:.2f} s")
+        rows = {"the bare query, without the roll-up": plain}
         for words in [*(("--by", by) for by in GROUPS), ("--by", "session", "--csv")]:
-            taken = seconds("spend", *words)
-            print(f"{'spend ' + ' '.join(words):<36}{taken:.2f} s  {taken / plain:.2f}x")
+            rows[f"spend {' '.join(words)}"] = seconds("spend", *words)
+    print_table(
+        ("A million requests", "ms", "Beside the bare query"),
+        ((name, taken * 1000, taken / plain) for name, taken in rows.items()),
+    )
 
 
 if __name__ == "__main__":
