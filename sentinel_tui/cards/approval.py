@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sentinel_tui.cards.answers import named_paths, plain_yes
 from sentinel_tui.cards.gate import (
@@ -25,7 +26,9 @@ from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.profile import SandboxProfile
-from sentinel_tui.workspace.rules.approvals import ApprovalStore
+
+if TYPE_CHECKING:
+    from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
 ALWAYS_CONTAINED = Choice("c", "always", "anything in the sandbox")
 ANY_CONTAINED = Choice("c", "contained", "anything in the sandbox")
@@ -40,7 +43,7 @@ async def approval_card(
     call: ToolCall,
     verdict: Verdict,
     cwd: Path,
-    approvals: ApprovalStore,
+    approvals: "ApprovalStore",
     at_risk: Sequence[str] = (),
     *,
     has_sandbox: bool = False,
@@ -228,7 +231,7 @@ def _sandbox_details(profile: SandboxProfile | None, locations: Locations) -> li
     return [Detail("Sandbox", f"It is given {', '.join(given)}.")]
 
 
-def _script_details(requirement: Requirement, approvals: ApprovalStore) -> list[Detail]:
+def _script_details(requirement: Requirement, approvals: "ApprovalStore") -> list[Detail]:
     if requirement.definition is None:
         return []
     if approvals.knows(requirement.definition):

@@ -9,9 +9,9 @@ from datetime import datetime
 import msgspec
 
 from sentinel_tui.journal import events
-from sentinel_tui.loop.check import TOOL
 from sentinel_tui.loop.failures import failure_lines
 from sentinel_tui.loop.prompts import counted
+from sentinel_tui.policy.calls import CHECK_TOOL
 from sentinel_tui.printable import printable
 from sentinel_tui.spend.format import dollars, duration
 
@@ -85,7 +85,7 @@ class PlainLines(_Output):
                 return f"Agent: {event.agent} {event.model}"
             case events.Said(thinking=False):
                 return f"  {event.principal}: {_brief(event.text)}"
-            case events.Decided(allowed=True) if event.tool != TOOL:
+            case events.Decided(allowed=True) if event.tool != CHECK_TOOL:
                 return f"  {event.tool} {_brief(event.summary)}"
             case events.Decided(allowed=False):
                 return f"  refused: {event.tool} {_brief(event.summary)}: {_brief(event.reason)}"

@@ -8,7 +8,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Checked
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.loop.failures import recognised_failures
-from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
+from sentinel_tui.policy.calls import CHECK_TOOL, MAIN, Exec, ToolCall
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.own_check import paths_of_check
@@ -18,7 +18,6 @@ from sentinel_tui.session.tool_call import ToolCalls
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.spend.format import duration
 
-TOOL = "check"
 DEFAULT_SECONDS = 600
 GRACE_SECONDS = 30
 """What the last check gets when the time limit is spent."""
@@ -72,4 +71,4 @@ class Check:
         return Checked(after_round, passed=code == 0, output="\n".join(filter(None, [tail, *notes, ending])))
 
     def _call(self) -> ToolCall:
-        return ToolCall(uuid4().hex, MAIN, TOOL, self._command, (Exec(self._command),))
+        return ToolCall(uuid4().hex, MAIN, CHECK_TOOL, self._command, (Exec(self._command),))

@@ -8,7 +8,7 @@ from sentinel_tui.cards.answers import REJECTIONS
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.clipping import start_of
 from sentinel_tui.journal import events
-from sentinel_tui.loop.check import TOOL
+from sentinel_tui.policy.calls import CHECK_TOOL
 from sentinel_tui.policy.cycles import gist
 from sentinel_tui.spend.limits import Amounts
 
@@ -105,7 +105,7 @@ class LoopProgress:
                 self.has_ceiling |= event.ending == "done"
             case events.Minted():
                 self.has_ceiling |= any(each.source == "preflight" for each in event.capabilities)
-            case events.Decided() if event.tool == TOOL:
+            case events.Decided() if event.tool == CHECK_TOOL:
                 self._check_call = event.call
             case events.Decided():
                 self.has_worked = True

@@ -23,8 +23,6 @@ from sentinel_tui.loop.follower import Follower
 from sentinel_tui.spend.wording import as_options
 from sentinel_tui.workspace.export import search
 from sentinel_tui.workspace.person import require_person
-from sentinel_tui.workspace.policy_loader import monitor_for
-from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.workspace import Workspace
 
 
@@ -113,6 +111,8 @@ class Remote(Follower):
             answers = ", ".join(f"{choice.key} ({choice.label})" for choice in parked.card.choices)
             raise UsageError(f"{value!r} is no answer to that question. Choose one of: {answers}.")
         from sentinel_tui.session.minting import store_rules
+        from sentinel_tui.workspace.policy_loader import monitor_for
+        from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
         workspace = Workspace.find(self.root, self._workspace.environment)
         approvals = ApprovalStore(workspace, monitor_for(workspace))

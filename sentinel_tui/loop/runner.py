@@ -26,7 +26,7 @@ from sentinel_tui.journal.events import (
     Unparked,
 )
 from sentinel_tui.loop import prompts
-from sentinel_tui.loop.check import TOOL, Check
+from sentinel_tui.loop.check import Check
 from sentinel_tui.loop.controls import Controls
 from sentinel_tui.loop.event_tail import hold
 from sentinel_tui.loop.feedback import Feedback
@@ -34,6 +34,7 @@ from sentinel_tui.loop.gate_summary import blast_radius_rows
 from sentinel_tui.loop.plan_wait import wait_for_reset
 from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.loop.repository_facts import GitFacts, changed_files, git_facts
+from sentinel_tui.policy.calls import CHECK_TOOL
 from sentinel_tui.repo.git import GitError
 from sentinel_tui.sandbox.namespaces import NoSandbox
 from sentinel_tui.session.session import Session
@@ -106,7 +107,7 @@ class Loop:
     def _hear(self, event: Event) -> None:
         self._progress.hear(event)
         self._feedback.hear(event)
-        if isinstance(event, Streamed | Said) or (isinstance(event, Called) and event.tool != TOOL):
+        if isinstance(event, Streamed | Said) or (isinstance(event, Called) and event.tool != CHECK_TOOL):
             self._has_answered = True
         is_answer = isinstance(event, Unparked) and event.id in self._inbox.waiting
         self._inbox.hear(event)

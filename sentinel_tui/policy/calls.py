@@ -5,9 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 MAIN = "main"
+"""The principal id of a session's top agent."""
 PERSON = "you"
 """Stands for a principal in the events of a command that the person ran."""
-"""The principal id of a session's top agent."""
+CHECK_TOOL = "check"
+"""The tool of a loop's check."""
 HOOK, MCP_SERVER = "hook", "MCP server"
 """The tools of the calls in which a session starts the repository's own trusted code."""
 

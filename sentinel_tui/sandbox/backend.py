@@ -12,15 +12,13 @@ from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.seal_settings import SealSettings
+from sentinel_tui.sandbox.walls import Wall
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 if TYPE_CHECKING:
     from sentinel_tui.sandbox.temp_files import TempOwnership
     from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
 
-Wall = Literal["outside", "protected", "secret", "home", "socket", "port"]
-"""What a command is refused: a write outside the tree, a write to a protected file, a read of a secret, a read of the
-home folder while sealed, a connection to a Unix socket of the host's, and one to a port of the host's loopback."""
 Feature = Literal["private_loopback", "private_processes", "cache_layers", "write_tracing"]
 """The first two are the session's: its commands reach one another's servers and processes, and not the host's."""
 

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from sentinel_tui.sandbox.backend import Feature, Launch, Network, Surroundings, Wall
+from sentinel_tui.sandbox.backend import Feature, Launch, Network, Surroundings
 from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.lineage import Lineage, mark_of, mark_option, marks_inside, starts_in_namespace
@@ -15,6 +15,7 @@ from sentinel_tui.sandbox.network.session_network import SessionNetwork
 from sentinel_tui.sandbox.seal import Seal
 from sentinel_tui.sandbox.seal_settings import SealSettings
 from sentinel_tui.sandbox.sockets import HostSockets
+from sentinel_tui.sandbox.walls import Wall
 
 
 class Bubblewrap:

@@ -20,10 +20,9 @@ from uuid import uuid4
 
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.sandbox import wall_probes
-from sentinel_tui.sandbox.backend import Wall
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.wall_probes import DONE, attempt
-from sentinel_tui.sandbox.walls import WALL_NAMES, Walls
+from sentinel_tui.sandbox.walls import WALL_NAMES, Wall, Walls
 
 PREFIX = ".sentinel-self-test-"
 ABANDONED_SECONDS = 600

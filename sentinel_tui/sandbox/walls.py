@@ -1,9 +1,12 @@
 """What the self-test found: which of the sandbox's walls held on this machine."""
 
+from typing import Literal
+
 from msgspec import Struct
 
-from sentinel_tui.sandbox.backend import Wall
-
+Wall = Literal["outside", "protected", "secret", "home", "socket", "port"]
+"""What a command is refused: a write outside the tree, a write to a protected file, a read of a secret, a read of the
+home folder while sealed, a connection to a Unix socket of the host's, and one to a port of the host's loopback."""
 WALL_NAMES: dict[Wall, str] = {
     "outside": "a write outside the tree",
     "protected": "a write to a protected file",

@@ -27,13 +27,15 @@ if TYPE_CHECKING:
     from sentinel_tui.journal.store import SessionRecord
     from sentinel_tui.ui.session.base_tab import BaseTab
 
+WIDE_COLUMNS = 110
+
 
 class SentinelApp(App[None], inherit_bindings=False):
     """Holds the tabs, and replays the keys that were typed before the first screen was ready."""
 
     TITLE = "Sentinel"
     ENABLE_COMMAND_PALETTE = False
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDE_COLUMNS, "wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "clear_or_quit", priority=True, id="quit")]
 
     def __init__(
@@ -79,7 +81,7 @@ class SentinelApp(App[None], inherit_bindings=False):
         return Splash(has_composer=self._starts_a_session)
 
     def on_ready(self) -> None:
-        self.call_after_refresh(self.call_later, self._open)
+        self.call_later(self._open)
 
     async def _open(self) -> None:
         """Runs in the app's own queue, so no later key overtakes those typed ahead."""
@@ -91,7 +93,8 @@ class SentinelApp(App[None], inherit_bindings=False):
             self.fault = error
             self.exit()
             return
-        await self.push_screen(first)
+        # Textual would add the class only after laying the screen out once without it.
+        await self.push_screen(first.add_class("wide" if self.size.width >= WIDE_COLUMNS else "narrow"))
         self.tabs.redraw()
         typed, self._typed_ahead = self._typed_ahead or [], None
         for event in typed:

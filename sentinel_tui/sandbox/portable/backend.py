@@ -12,7 +12,7 @@ from typing import get_args
 from sentinel_tui.repo.process_marks import MARKS_FOLDER, marks_text
 from sentinel_tui.repo.process_tree import end_family
 from sentinel_tui.sandbox.advice import how_to_install
-from sentinel_tui.sandbox.backend import Feature, Launch, Network, Surroundings, Wall
+from sentinel_tui.sandbox.backend import Feature, Launch, Network, Surroundings
 from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.launcher import following_cd, reporting_cd
 from sentinel_tui.sandbox.lineage import Lineage
@@ -29,6 +29,7 @@ from sentinel_tui.sandbox.portable.wording import in_known_words
 from sentinel_tui.sandbox.seal_settings import SealSettings
 from sentinel_tui.sandbox.session_tmp import remove_tree
 from sentinel_tui.sandbox.sockets import HostSockets, has_abstract_sockets, is_socket, listening_ports
+from sentinel_tui.sandbox.walls import Wall
 
 _SCRIPT = "SENTINEL_SCRIPT"
 """The command travels in this variable, since the library would quote it three times over."""
