@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-_ASSIGNMENT = re.compile(
-    r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^#\n]*))""", re.MULTILINE
-)
-_FOR_THE_MODEL = re.compile(r"GEMINI_(?!CLI_)\w+|GOOGLE_\w+|CODE_ASSIST_\w+|(?i:(https?|no)_proxy)")
+from sentinel_tui.repo.lazy_re import lazy
+
+_ASSIGNMENT = lazy(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^#\n]*))""", re.MULTILINE)
+_FOR_THE_MODEL = lazy(r"GEMINI_(?!CLI_)\w+|GOOGLE_\w+|CODE_ASSIST_\w+|(?i:(https?|no)_proxy)")
 
 
 def own_folder(environment: Mapping[str, str]) -> Path:

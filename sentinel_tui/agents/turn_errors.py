@@ -4,16 +4,17 @@ import re
 
 from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
 from sentinel_tui.clipping import start_of
+from sentinel_tui.repo.lazy_re import lazy
 
 CARRY_ON = "Send a prompt to carry on."
 EMPTY = "The model ended without a reply."
 CUT_OFF = "The reply reached its output limit. Send a prompt to have it go on."
 DROPPED = "the connection closed before the reply was complete"
 
-_NO_CREDIT = re.compile(r"insufficient[ _]quota|credit balance", re.IGNORECASE)
-BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid)", re.IGNORECASE)
-_NO_ANSWER = re.compile(r"connect|timed out|error sending request", re.IGNORECASE)
-OVERFLOW = re.compile(r"context[ _](length|size|window)|prompt is too long|maximum number of tokens allowed", re.I)
+_NO_CREDIT = lazy(r"insufficient[ _]quota|credit balance", re.IGNORECASE)
+BAD_KEY = lazy(r"API[ _]key[ _](not valid|invalid)", re.IGNORECASE)
+_NO_ANSWER = lazy(r"connect|timed out|error sending request", re.IGNORECASE)
+OVERFLOW = lazy(r"context[ _](length|size|window)|prompt is too long|maximum number of tokens allowed", re.I)
 
 
 def is_transient(status: object) -> bool:

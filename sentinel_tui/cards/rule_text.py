@@ -2,10 +2,12 @@
 
 import re
 
-_FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in |\.$|\. )")
+from sentinel_tui.repo.lazy_re import lazy
+
+_FREE_OPERANDS = lazy(r" <(path|text|rev)>(?=$| \(in |\.$|\. )")
 _OPERAND_WORDS = {"path": "paths", "text": "arguments", "rev": "revisions"}
 _ESCAPED_QUOTE = "'\"'\"'"
-_QUOTED_WORD = re.compile(rf"(?<!\S)'((?>(?:{_ESCAPED_QUOTE}|[^'])*))'")
+_QUOTED_WORD = lazy(rf"(?<!\S)'((?>(?:{_ESCAPED_QUOTE}|[^'])*))'")
 
 
 def in_words(rule: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -13,6 +14,8 @@ EXTRAS = b".sentinel-extras"
 """The blob's name. A real name that starts the same way is stored with one more `_`."""
 MAX_STALE_ENTRIES = 20_000
 """What the cache may hold beyond twice the present tree."""
+_ROW = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
+"""The mode, the name and the id."""
 EntryKind = Literal["file", "link", "folder", "uncovered"]
 
 
@@ -268,13 +271,8 @@ def _are_folders(edit: Edit) -> bool:
     return all(entry.kind == "folder" for entry in edit.sides)
 
 
-def _rows(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
-    start = 0
-    while start < len(data):
-        end = data.index(b"\0", start)
-        git_mode, _, name = data[start:end].partition(b" ")
-        start = end + 21
-        yield git_mode, name, data[end + 1 : start]
+def _rows(data: bytes) -> list[tuple[bytes, bytes, bytes]]:
+    return _ROW.findall(data)
 
 
 @lru_cache(4096)

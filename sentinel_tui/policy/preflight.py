@@ -7,6 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from sentinel_tui.repo.lazy_re import lazy
+
 MAX_LINES = 300
 MAX_REQUEST = 20_000
 MAX_WORDS_IN_A_NAME = 3
@@ -27,8 +29,8 @@ def _word_list(name: str) -> frozenset[str]:
 
 _VOCABULARY = _word_list("vocabulary.md")
 _USUAL_NAMES = _word_list("usual_names.md")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_PLAIN_NAME = re.compile(r"[A-Za-z0-9._-]{1,60}")
+_WORD = lazy(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_PLAIN_NAME = lazy(r"[A-Za-z0-9._-]{1,60}")
 
 
 class Proposal(msgspec.Struct):

@@ -10,12 +10,13 @@ from pathlib import Path
 from sentinel_tui.repo.git import git_folders, run_git
 from sentinel_tui.repo.git_config import config_of, user_config_folder
 from sentinel_tui.repo.git_index import index_of
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import upwards, within
 from sentinel_tui.sandbox.git_settings import listed_settings, write_in_place
 
-NAMES_GIT = re.compile(r"\bgit\b")
-_TRACKING = re.compile(r"[Bb]ranch '([^'\s]+)' set up to track '([^'\s]+)'")
-_MAY_TRACK = re.compile(r"\bpush\b.*\s(-[a-z]*u[a-z]*|--set-upstream)\b|\b(checkout|switch)\b")
+NAMES_GIT = lazy(r"\bgit\b")
+_TRACKING = lazy(r"[Bb]ranch '([^'\s]+)' set up to track '([^'\s]+)'")
+_MAY_TRACK = lazy(r"\bpush\b.*\s(-[a-z]*u[a-z]*|--set-upstream)\b|\b(checkout|switch)\b")
 
 
 class GitSupport:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from sentinel_tui.repo.git_arguments import from_subcommand
+from sentinel_tui.repo.lazy_re import lazy
 
 SEALED_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false", "rerere.enabled": "false"}
 """These keep git from trying, by itself, what the list refuses."""
@@ -14,7 +15,7 @@ _OPERATION = r"(rebase-merge|rebase-apply|sequencer)(/.+)?"
 
 
 def _names(*patterns: str) -> re.Pattern[str]:
-    return re.compile(rf"{_INNER_FOLDER}/(?:{'|'.join(patterns)})(?:\.lock)?")
+    return lazy(rf"{_INNER_FOLDER}/(?:{'|'.join(patterns)})(?:\.lock)?")
 
 
 _FOR_ANY_PROGRAM = _names(
@@ -31,7 +32,7 @@ _FOR_GIT = _names(
 _REPLACEMENTS = _names(r"refs/replace/.+")
 _FROM_A_REMOTE = _names(r"(logs/)?refs/(remotes|prefetch)/.+|shallow(_\w+)?")
 _HOLDS_REMOTE_REFS = _names(r"refs/remotes/.+|packed-refs(\.new)?")
-_OF_A_WORKTREE = re.compile(r"/worktrees(/[^/]+(/(commondir|gitdir|locked))?)?")
+_OF_A_WORKTREE = lazy(r"/worktrees(/[^/]+(/(commondir|gitdir|locked))?)?")
 _IN_PROGRESS = _names(_OPERATION)
 _STORED_OBJECT = _names(r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-\w+\.(pack|idx))")
 _REWRITTEN_REFLOG = _names(r"logs/(?!refs/stash\.lock).+\.lock")

@@ -8,20 +8,21 @@ from pathlib import Path
 from uuid import uuid4
 
 from sentinel_tui.repo.git import git_folders
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.paused_git import disarm_paused
 
 _CONTROL_FILES = ("hooks", "config", "config.worktree", "commondir", "gitdir")
 """What, in a git folder, decides which programs git runs."""
-_CONTROL_FILE = re.compile(
+_CONTROL_FILE = lazy(
     rf"((?:/modules/.+?)?(?:/worktrees/[^/]+)?/(?:{'|'.join(map(re.escape, _CONTROL_FILES))}))(?:\.lock)?(?:/.*)?"
 )
-_OBJECT_FILE = re.compile(r"(?:/modules/.+)?/objects/(?:[0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-\w+\.(?:pack|idx))")
-_STATE_FILE = re.compile(r"/(HEAD|index|packed-refs|tables\.list|refs/.+)$")
+_OBJECT_FILE = lazy(r"(?:/modules/.+)?/objects/(?:[0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-\w+\.(?:pack|idx))")
+_STATE_FILE = lazy(r"/(HEAD|index|packed-refs|tables\.list|refs/.+)$")
 
 # All that `git init`, `git clone` and naming an author write. None of it names a program.
-_PLAIN_SETTING = re.compile(
+_PLAIN_SETTING = lazy(
     r"""\s*(\[(core|user|init|extensions|lfs|submodule|(remote|branch|submodule) "[\w./@+-]+")\]|[#;][^\\]*"""
     r"|(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|name|email"
     r"|defaultbranch|objectformat|refstorage|fetch|remote|merge|tagopt|active|promisor|partialclonefilter"
