@@ -277,7 +277,7 @@ class NetworkPlanner:
         for programs, credential in self._facts.catalog.sandbox.credentials:
             if programs.match(said):
                 paths = map(self._locations.absolute, credential.paths)
-                if self._locations.exported.intersection(credential.variables) or any(map(_holds_credential, paths)):
+                if self._locations.exported.intersection(credential.variables) or any(map(holds_credential, paths)):
                     return True
         return False
 
@@ -326,7 +326,7 @@ def _by_shape(opening: str, segment: Segment, why: str) -> Requirement:
     return Requirement("reach", why, segment.span, rule, "opening", definition=definition, pins_manifest=True)
 
 
-def _holds_credential(path: str) -> bool:
+def holds_credential(path: str) -> bool:
     if path.endswith((".npmrc", ".yarnrc.yml")):
         return bool(_TOKEN.search(text_of(path)))
     return os.path.exists(path)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from sentinel_tui.policy.contained_changes import in_new_temp_repository, why_contained
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.holdings import held_by_any_rule, with_manifest
+from sentinel_tui.policy.hooks_beside import hooks_beside_secrets
 from sentinel_tui.policy.host_names import host_and_port
 from sentinel_tui.policy.hosts import holder_of
 from sentinel_tui.policy.local_git import prunes
@@ -212,4 +213,9 @@ class ProfileBuilder:
                 if not is_own and segment.words and not git.match(" ".join(segment.words)):
                     why = "Another part of the command is let past the sandbox, and this part would be too."
                     wanted[Requirement("run", why, segment.span, opening_rule(BESIDE, segment), "opening")] = segment
+        if profile:
+            git_tools = [each for each in segments if git.match(" ".join(each.words))]
+            wanted.update(
+                hooks_beside_secrets(git_tools, openers, profile.revealed | network.revealed, self._locations)
+            )
         return profile, openers

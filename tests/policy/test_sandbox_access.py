@@ -3,7 +3,7 @@
 import pytest
 
 from sentinel_tui.policy.context import Context
-from tests.support.grading import Grading, make_locations
+from tests.support.grading import Grading, make_locations, write_files
 
 
 @pytest.fixture
@@ -53,3 +53,22 @@ def test_each_port_of_the_host_is_its_own_question(contained):
     rooms = [contained.verdict(f"curl localhost:{port}").profile for port in (3001, 5000)]
     assert [(profile.network, profile.host_ports) for profile in rooms] == [(False, set()), (False, {5000})]
     assert [contained.outcome(f"curl localhost:{port}") for port in (3001, 5000, 6000)] == ["allow", "allow", "ask"]
+
+
+@pytest.mark.parametrize("opener", ["gh pr view", "ssh example.com ls"])
+def test_hooks_are_asked_about_beside_a_credential(contained, opener):
+    def is_asked(command):
+        return any("credentials" in each.why for each in contained.verdict(command).requirements)
+
+    contained.context = Context(has_sandbox=True, ask="irreversible", logs_writes=True, can_seal=True)
+    home, commit, runner = contained.locations.home, f"git commit -m x && {opener}", f"pre-commit run; {opener}"
+    assert not is_asked(runner)
+    write_files(contained.locations, {f"{home}/.config/gh/hosts.yml": "dummy", f"{home}/.ssh/id_ed25519": "dummy"})
+    assert is_asked(runner) and is_asked(f"npm version patch; {opener}") and not is_asked(commit)
+    write_files(contained.locations, {".git/hooks/pre-commit": "make lint"})
+    assert is_asked(commit) and is_asked(f"git own-alias; {opener}")
+    for command in ("git commit -m x", f"git add -A; git log; git push; {opener}", "gh pr create -f"):
+        assert not is_asked(command), command
+    write_files(contained.locations, {".git/hooks/pre-push": "make test", ".git/hooks/post-checkout": "make"})
+    assert all(map(is_asked, [f"git push; {opener}", "gh pr merge -d", "gh pr checkout 1"])) and not is_asked(opener)
+    assert contained.always(commit).outcome(commit) == "allow"
