@@ -1,13 +1,15 @@
 """One repository of the tree, seen through the checkpoints: the tree's own, a nested one or a submodule."""
 
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentinel_tui.checkpoints.git_changes import GitChange
 from sentinel_tui.checkpoints.git_repository import GitRepository
 from sentinel_tui.checkpoints.records import Change, Checkpoint
-from sentinel_tui.repo.git import own_git_folder, run_git
+from sentinel_tui.repo.git import head_of, own_git_folder, run_git
+from sentinel_tui.repo.git_config import config_of
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.history import History
@@ -33,8 +35,12 @@ class Checkout:
         return {each.path.removeprefix(self._prefix): each for each in inside}
 
     def file_ids(self, first: Checkpoint, last: Checkpoint) -> dict[str, tuple[str, str]]:
-        ids = self.history.file_ids(first.id, last.id)
+        ids = self.history.file_ids(first.id, last.id, in_sha256=self._uses_sha256)
         return {path.removeprefix(self._prefix): pair for path, pair in ids.items() if path.startswith(self._prefix)}
+
+    @cached_property
+    def _uses_sha256(self) -> bool:
+        return config_of(str(self.top), os.path.expanduser("~")).values(r"extensions\.objectformat") == ["sha256"]
 
     def saved_ids(self, checkpoint: Checkpoint) -> dict[str, tuple[str, str]]:
         ids = self.history.saved_ids(checkpoint)
@@ -45,10 +51,8 @@ class Checkout:
         tops = []
         for pointer in self.repository.common.glob("worktrees/*/gitdir"):
             folder = pointer.parent
-            if folder != self.repository.own and (folder / "HEAD").is_file():
-                branch = (folder / "HEAD").read_text(errors="replace").strip().removeprefix("ref: ")
-                if branch in branches:
-                    tops.append((folder / pointer.read_text(errors="replace").strip()).parent)
+            if folder != self.repository.own and head_of(folder).removeprefix("ref: ") in branches:
+                tops.append((folder / pointer.read_text(errors="replace").strip()).parent)
         return tops
 
 

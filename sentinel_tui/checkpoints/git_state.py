@@ -25,6 +25,7 @@ from sentinel_tui.checkpoints.records import Attachment, HistoryError
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.traces import StepWrites
 from sentinel_tui.checkpoints.whole_repositories import git_folder_of, stored_as_files
+from sentinel_tui.repo.git import head_of, own_git_folder
 
 STORED_EFFECTS = ("made a commit", "rewrote git history", "moved the branch")
 """The grader's notes of what lasts, which are untrue of a step whose git state is stored."""
@@ -51,14 +52,8 @@ def note(root: Path, store: HistoryStore, lease: StepLease) -> None:
 
 
 def current_head(root: Path) -> str:
-    """As `GitSide.head` spells it, or '' if there is none to read. Runs git only for a reftable."""
-    repository = GitRepository.at(root / _MAIN)
-    with suppress(HistoryError, OSError):
-        if (repository.common / "reftable").is_dir():
-            return repository.head()
-        if (repository.own / "HEAD").is_file():
-            return (repository.own / "HEAD").read_text(errors="replace").strip()
-    return ""
+    """As `GitSide.head` spells it, or '' if there is none to read."""
+    return head_of(own_git_folder(root / _MAIN))
 
 
 def space_taken(store: HistoryStore) -> int:
@@ -128,7 +123,7 @@ class _Collector:
         if is_new or not repository.exists or not any(str(path) in writes.paths for path in runs):
             return
         # Where someone else wrote between the command's writes, each stretch is a change of its own.
-        for number in range(max(map(len, runs.values()))):
+        for number in range(max((len(each) for path, each in runs.items() if not _is_table(path)), default=0)):
             with _drafts(self._store) as drafts:
                 objects = [repository.common / "objects", _removed_objects(repository, log, drafts / "objects")]
                 old, new = (copy_state(repository, drafts / side, objects) for side in ("old", "new"))
@@ -195,7 +190,7 @@ def _lay_out(repository: GitRepository, log: GitLog, number: int, old: GitReposi
         old_path, new_path = place_in(old, repository, path), place_in(new, repository, path)
         if not (old_path and new_path):
             continue
-        if path.suffix == ".ref" and path.parent.name == "reftable":
+        if _is_table(path):
             # A table never changes, and only those that the list names are read.
             for run in runs:
                 for target in (old_path, new_path):
@@ -207,6 +202,10 @@ def _lay_out(repository: GitRepository, log: GitLog, number: int, old: GitReposi
             is_exact &= log.put_before(runs[number], old_path)
             is_exact &= log.put_after(path, runs[number], new_path)
     return is_exact
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix == ".ref" and path.parent.name == "reftable"
 
 
 def _removed_objects(repository: GitRepository, log: GitLog, folder: Path) -> Path:

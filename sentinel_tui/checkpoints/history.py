@@ -21,6 +21,7 @@ from sentinel_tui.checkpoints.records import (
     HistoryError,
     Plan,
     Prefer,
+    sha256_blob_id,
 )
 from sentinel_tui.repo.worktrees import AgentWorktrees
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from sentinel_tui.checkpoints.git_changes import GitChange
     from sentinel_tui.checkpoints.planner import Planner
     from sentinel_tui.checkpoints.store import Commit, HistoryStore
-    from sentinel_tui.checkpoints.trees import Edit
+    from sentinel_tui.checkpoints.trees import Edit, Entry
 
 UNDO = CheckpointMetadata("undo")
 PathFilter = Sequence[str] | None
@@ -112,14 +113,17 @@ class History(HistoryAccess):
         with self._reading():
             return diffs.texts(self._root, self._store, self._edits(id, until, paths))
 
-    def file_ids(self, id: str, until: str) -> dict[str, tuple[str, str]]:
-        """The id of each changed file's content, before `id` and after `until`. '' where there was no such file."""
+    def file_ids(self, id: str, until: str, *, in_sha256: bool = False) -> dict[str, tuple[str, str]]:
+        """Git's id for each changed file's content, before `id` and after `until`. '' where there was no such file."""
+
+        def id_of(entry: "Entry | None") -> str:
+            if entry and in_sha256:
+                return sha256_blob_id(self._store.objects.read(entry.sha))
+            return entry.sha.hex() if entry else ""
+
         with self._reading():
             edits = [edit for edit in self._edits(id, until, None) if edit.covered and not edit.of_folder]
-        return {
-            each.path: (each.old.sha.hex() if each.old else "", each.new.sha.hex() if each.new else "")
-            for each in edits
-        }
+            return {each.path: (id_of(each.old), id_of(each.new)) for each in edits}
 
     def written_ids(self, id: str) -> dict[str, tuple[str, str]]:
         """Like `file_ids` for one checkpoint, with its saved files too."""

@@ -27,6 +27,11 @@ def object_hash(kind: bytes, size: int) -> "hashlib._Hash":
     return hashlib.sha1(b"%s %d\0" % (kind, size), usedforsecurity=False)
 
 
+def sha256_blob_id(data: bytes) -> str:
+    """What a SHA-256 repository calls these contents. The history's own ids are always SHA-1."""
+    return hashlib.sha256(b"blob %d\0%s" % (len(data), data)).hexdigest()
+
+
 def object_id(kind: bytes, data: bytes) -> bytes:
     digest = object_hash(kind, len(data))
     digest.update(data)

@@ -6,14 +6,12 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from sentinel_tui.repo.git import own_git_folder, run_git
+from sentinel_tui.repo.git import HEAD_FILES, own_git_folder, run_git
 from sentinel_tui.repo.git_index import GitIndex, index_of
 from sentinel_tui.repo.gitignore import IgnoreStack
 from sentinel_tui.repo.paths import Stamp, stamp_of
 
 _SHA256_DIGITS = 64
-_HEAD_FILES = ("HEAD", "logs/HEAD", "reftable/tables.list")
-"""One of these changes whenever HEAD's reflog does."""
 
 
 class Repository:
@@ -69,7 +67,7 @@ class Repository:
     def _head_moves(self) -> list[tuple[str, str]]:
         """Each commit that HEAD has been at, oldest first, and why."""
         folder = own_git_folder(self._git)
-        stamps = [stamp_of(f"{folder}/{name}") for name in _HEAD_FILES]
+        stamps = [stamp_of(f"{folder}/{name}") for name in HEAD_FILES]
         if stamps != self._head_stamps:
             self._moves, self._head_stamps = self._read_head_moves(), stamps
         return self._moves

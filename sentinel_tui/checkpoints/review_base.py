@@ -94,21 +94,20 @@ class Base:
     def _convert(self, endings: LineEndings) -> None:
         """Makes each committed file what a checkout would, and drops those that then do not differ."""
         for path, (was, now) in list(self.files.items()):
-            if was.entry is None or was.entry.kind != "file":
+            if was.entry is None:
                 continue
             blob, text = self._blobs[was.entry.sha], text_of(self._store, now)
-            pointer = lfs_pointer(blob)
+            is_file = was.entry.kind == "file"
+            pointer = lfs_pointer(blob) if is_file else None
             if pointer and not lfs_pointer(text or b""):
                 entry = Entry("uncovered", was.entry.sha)  # so that no revert puts the pointer in the file's place
                 if now and self._is_pointed_at(now, *pointer):
                     entry = now._replace(mode=was.entry.mode)
             else:
-                data = endings.checked_out(path, blob, text)
-                entry = was.entry
-                if data != blob:
-                    entry = entry._replace(sha=blob_id(data))
-                    self._blobs[entry.sha] = data
-                if now and data == text:
+                data = endings.checked_out(path, blob, text) if is_file else blob
+                entry = was.entry._replace(sha=blob_id(data))  # The history's ids are SHA-1, and git's may not be.
+                self._blobs[entry.sha] = data
+                if now and is_file and data == text:
                     entry = now._replace(mode=was.entry.mode)
             if now and entry[:3] == now[:3]:
                 del self.files[path]

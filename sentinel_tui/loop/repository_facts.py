@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from sentinel_tui.checkpoints.git_changes import GitChange, ref_in_words
+from sentinel_tui.checkpoints.git_content import ids_on_disk
 from sentinel_tui.checkpoints.git_repository import REMOTES, GitRepository, as_input, lines
-from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.repo.worktrees import first_entry
 
 Period = tuple[float, float]
@@ -30,7 +30,7 @@ def changed_files(root: Path, paths: Iterable[str], made: Collection[str], workt
         new = [path for path in changed if path in made and path.startswith(prefix)]
         if new:
             checked_out = _first_checkout(top)
-            changed -= {path for path in new if _holds(root / path, checked_out.get(path.removeprefix(prefix)))}
+            changed -= {path for path in new if checked_out.get(path.removeprefix(prefix)) in ids_on_disk(root / path)}
     return sorted(changed)
 
 
@@ -100,11 +100,3 @@ def _first_checkout(top: str) -> dict[str, str]:
     listing = GitRepository.at(Path(top, ".git")).try_run("ls-tree", "-r", "-z", "--full-tree", *commit) or ""
     rows = (row.partition("\t") for row in listing.split("\0") if row)
     return {path: fields.split()[2] for fields, _, path in rows}
-
-
-def _holds(path: Path, blob: str | None) -> bool:
-    if blob is None:
-        return False
-    if path.is_symlink():
-        return object_id(b"blob", os.fsencode(os.readlink(path))).hex() == blob
-    return path.is_file() and object_id(b"blob", path.read_bytes()).hex() == blob

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from subprocess import CompletedProcess
 
 TIMEOUT_SECONDS = 120
+HEAD_FILES = ("HEAD", "logs/HEAD", "reftable/tables.list")
+"""One of these changes whenever HEAD or its reflog does."""
 _NO_PROGRAMS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 
 
@@ -60,6 +63,23 @@ def run_git(
         )
     except subprocess.TimeoutExpired as error:
         raise GitError(f"git did not answer within {timeout:.0f} seconds for {git_dir}.") from error
+
+
+def uses_reftable(git_dir: Path | str) -> bool:
+    """Its refs and reflogs are then in no plain files, and its HEAD file names a branch that cannot exist."""
+    return os.path.isdir(f"{git_dir}/reftable")
+
+
+def head_of(git_dir: Path | str) -> str:
+    """`ref: refs/heads/NAME` or a commit's id, or '' if there is none to read. Runs git only for a reftable."""
+    if uses_reftable(git_dir):
+        if branch := run_git(git_dir, "symbolic-ref", "--quiet", "HEAD").stdout:
+            return f"ref: {os.fsdecode(branch).strip()}"
+        return run_git(git_dir, "rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
+    with suppress(OSError, ValueError):
+        if Path(git_dir, "HEAD").is_file():
+            return Path(git_dir, "HEAD").read_text("utf-8", "replace").strip()
+    return ""
 
 
 def top_of(folder: Path) -> Path | None:

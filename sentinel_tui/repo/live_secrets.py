@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from sentinel_tui.repo.classify import HOME_SECRETS, TOOL_FOLDERS, is_secret, is_secret_name
-from sentinel_tui.repo.git import GitError, git_folders, run_git, top_of
+from sentinel_tui.repo.git import HEAD_FILES, GitError, git_folders, run_git, top_of
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
 from sentinel_tui.repo.secret_values import spellings, stands_in, values_in_file, values_in_setting
@@ -181,7 +181,7 @@ class LiveSecrets:
             folders = git_folders(top / ".git")
         if not top or not folders:
             return ""
-        state = tuple(stamp_of(f"{folders[0]}/{name}") for name in ("HEAD", "logs/HEAD"))
+        state = tuple(stamp_of(f"{folders[0]}/{name}") for name in HEAD_FILES)
         if path not in self._committed or self._committed[path][0] != state:
             text = ""
             with suppress(GitError):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.repo.git import own_git_folder
+from sentinel_tui.repo.git import own_git_folder, run_git, uses_reftable
 from sentinel_tui.repo.lazy_re import lazy
 
 RECORD = "worktrees.json"
@@ -55,7 +55,11 @@ def is_worktree(top: str) -> bool:
 
 def first_entry(top: str) -> str:
     """Of the worktree's reflog, or ''. Its second word is the commit that was first checked out."""
-    with suppress(OSError), open(f"{own_git_folder(f'{top}/.git')}/logs/HEAD", errors="replace") as log:
+    folder = own_git_folder(f"{top}/.git")
+    if uses_reftable(folder):
+        options = ("--walk-reflogs", "--no-show-signature", "--date=raw", "--format=reftable %H %gd")
+        return b"".join(run_git(folder, "log", *options, "HEAD", "--").stdout.splitlines()[-1:]).decode()
+    with suppress(OSError), open(f"{folder}/logs/HEAD", errors="replace") as log:
         return log.readline()
     return ""
 

@@ -36,6 +36,7 @@ _OF_A_WORKTREE = lazy(r"/worktrees(/[^/]+(/(commondir|gitdir|locked))?)?")
 _IN_PROGRESS = _names(_OPERATION)
 _STORED_OBJECT = _names(r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-\w+\.(pack|idx))")
 _REWRITTEN_REFLOG = _names(r"logs/(?!refs/stash\.lock).+\.lock")
+_REFTABLE = _names(r"reftable/.+")
 _FOLLOW_REMOTES = ("fetch", "push", "remote", "branch", "pack-refs", "prune", "repack")
 
 
@@ -55,8 +56,10 @@ def sets_remote_ref(name: str, *, is_removal: bool) -> bool:
     return not (is_removal or name.endswith(".lock")) and bool(_HOLDS_REMOTE_REFS.fullmatch(name))
 
 
-def prunes(name: str, *, is_removal: bool) -> bool:
+def prunes(name: str, git_words: list[str] | None, *, is_removal: bool) -> bool:
     """Whether the write drops a stored object or a reflog's entries, which no undo brings back."""
+    if git_words and git_words[0] == "reflog" and _REFTABLE.fullmatch(name):
+        return True
     return bool(_REWRITTEN_REFLOG.fullmatch(name) or (is_removal and _STORED_OBJECT.fullmatch(name)))
 
 

@@ -211,13 +211,13 @@ class WriteJudge:
 
     def _is_listed(self, path: str, git_folder: str, operation: Operation, pid: int) -> bool:
         name = path.removeprefix(git_folder)
-        if not self._rules.prunes_git and git_writes.prunes(name, is_removal=operation == "remove"):
+        words = git_writes.words_of_git(pid) if self._is_git(pid) else None
+        if not self._rules.prunes_git and git_writes.prunes(name, words, is_removal=operation == "remove"):
             return False
         if self.has_ended and git_writes.is_of_paused_operation(name):
             return False  # Nothing would look over it again.
         if git_writes.sets_remote_ref(name, is_removal=operation == "remove") and not self._may_set_remote(name, pid):
             return False
-        words = git_writes.words_of_git(pid) if self._is_git(pid) else None
         return git_writes.is_listed(name, words)
 
     def _may_set_remote(self, name: str, pid: int) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from sentinel_tui.repo.git import own_git_folder, top_of
+from sentinel_tui.repo.git import head_of, own_git_folder, top_of
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
@@ -156,11 +156,10 @@ class Files:
         top = top_of(Path(folder))
         if top is None:
             return self.switched_to
-        try:
-            head = Path(own_git_folder(top / ".git"), "HEAD").read_text("utf-8", "replace")
-        except (OSError, ValueError):
+        head = head_of(own_git_folder(top / ".git"))
+        if not head:
             return self.switched_to
-        return list(dict.fromkeys([head.strip().removeprefix("ref: refs/heads/"), *self.switched_to]))
+        return list(dict.fromkeys([head.removeprefix("ref: refs/heads/"), *self.switched_to]))
 
     def is_in_bare_repository(self, folder: str) -> bool:
         """Git takes any folder with a HEAD for a repository, and runs what the `config` beside it names."""

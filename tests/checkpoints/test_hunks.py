@@ -125,7 +125,9 @@ def test_identical_neighbours_a_range_a_redo_and_the_whole_turn(project):
     assert (os.listdir(project.root), project.read("f")) == (["f"], "top\n")
 
 
-def test_the_base_marks_the_persons_edits_and_no_scope_shows_a_secret(project):
+@pytest.mark.parametrize("hash", ["sha1", "sha256"])
+def test_the_base_marks_the_persons_edits_and_no_scope_shows_a_secret(project, hash):
+    project.git("init", "-q", f"--object-format={hash}")
     project.commit({"f": "a\n", "g": "g\n", "old": "moved\n", ".env": "KEY=first\n"})
     project.start({"g": "earlier\n"})
     (project.root / "old").rename(project.root / "moved")

@@ -28,6 +28,7 @@ from sentinel_tui.sandbox.tracer.contents import ContentIds
 from sentinel_tui.sandbox.tracer.databases import SIDE_FILES, database_of, files_of, save_database, status_of
 from sentinel_tui.sandbox.tracer.hard_links import HardLinks, is_at
 from sentinel_tui.sandbox.tracer.open_files import OpenFiles
+from sentinel_tui.sandbox.tracer.reftables import Reftables
 from sentinel_tui.sandbox.tracer.resolution import DELETED, Place
 from sentinel_tui.sandbox.tracer.saving import Inode, Saver, TryAgain
 from sentinel_tui.sandbox.worktree_rules import WorkspaceJudge
@@ -92,6 +93,7 @@ class Recording:
         """How the command last left each path that it has written."""
         self._open: dict[str, _Held] = {}
         self._contents = ContentIds(rules.git_folders)
+        self._reftables = Reftables(self.saver, rules.git_folders)
         self._results: dict[str, str] = {}
         """The link to what it last left in each file of git's state."""
         os.umask(0o077)
@@ -206,7 +208,7 @@ class Recording:
 
     def finish(self, changes: Sequence[Change]) -> None:
         """The call has been made, or has failed."""
-        records = []
+        records: list[Record] = []
         for change in changes:
             status = status_of(change.path)
             if change.is_dropped and status and change.status and os.path.samestat(status, change.status):
@@ -214,6 +216,7 @@ class Recording:
                     self.saver.unshare(status)
             if not self._stays_open(change, status):
                 records.append(self._written(change.path, status))
+            records += self._reftables.keep_beside(change.path)
         with suppress(OSError):  # Without these records the paths merely stay the command's.
             self._append(records)
 
