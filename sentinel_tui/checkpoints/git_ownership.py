@@ -155,13 +155,14 @@ class GitOwnership:
             changes = pending.intersection(is_added)
             if not changes:
                 continue
-            if not self._is_own_step(checkpoint) or self._applies_others_stash(checkpoint):
-                pending.difference_update(changes)
+            own = self._own_among(changes, checkpoint, saved)
+            pending.difference_update(changes - own)
+            if not own:
                 continue
             ids = self._checkout.file_ids(checkpoint, checkpoint)
             deleted = {old for old, new in ids.values() if new == ABSENT}
             deleted_saved = {old for old, new in saved.values() if new == ABSENT}
-            for path in changes:
+            for path in own:
                 old, new = ids.get(path, (_UNKNOWN, _UNKNOWN))
                 if is_added[path]:
                     old = ABSENT
@@ -171,6 +172,16 @@ class GitOwnership:
                         pending.discard(path)
                 states[path] += [new, old]
         return states
+
+    def _own_among(self, paths: set[str], checkpoint: Checkpoint, saved: Collection[str]) -> set[str]:
+        """Of an untraced command's changes, only those to ignored files count: a person seldom saves one meanwhile."""
+        if self._is_own_step(checkpoint):
+            return set() if self._applies_others_stash(checkpoint) else paths
+        note = checkpoint.note
+        if note.kind != "step" or note.session != self._session or note.in_doubt or note.contested:
+            return set()
+        changes = self._checkout.changes(checkpoint)
+        return {path for path in paths if (changes[path].private if path in changes else path in saved)}
 
     @cached_property
     def _reset_paths(self) -> dict[str, set[str]]:

@@ -34,8 +34,7 @@ class _Command(Struct):
 class Clones:
     """For one session, whose own `folder` holds the copies."""
 
-    def __init__(self, root: str, folder: Path) -> None:
-        self._root = root
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._copies: dict[str, tuple[tuple[FileStamp, int], Path]] = {}
         """For each file, its stamp and change time when it was copied, and the copy."""

@@ -124,7 +124,8 @@ class Unsaved:
         self._own_folders = (self._own_folders & data) | filled
         now = {path for _, files in self._unbuilt() for path in files}
         self._made = (self._made & now) | _written_since(now - before.files, before.oldest_made)
-        self._clones.end(mark, _made_tops(self._tops() - before.known, self._created))
+        # A file that has grown large, or a folder that is newly ignored, was there before.
+        self._clones.end(mark, (self._tops() - before.known) & self._created)
 
     def _tops(self) -> set[str]:
         return {*self.folders("data"), *self.folders("ambiguous"), *self._path_index.all("large")}
@@ -251,21 +252,20 @@ def _is_stored(status: os.stat_result) -> bool:
 
 
 def _older_in(folder: str) -> list[str]:
-    """What was in a folder before a tool marked it as its own. CMake writes its marker anew, so its folders pass."""
-    entries = list_folder(folder)
+    """What was in a folder before a tool marked it as its own. CMake writes its marker anew, so its folders pass.
+
+    The marker counts too, since its removal tells the after-check that the folder held build output.
+    """
     if kind_by_name(folder, is_highest=True) == "built":
         return []
+    entries = list_folder(folder)
     with suppress(OSError):
         times = {entry.path: entry.stat(follow_symlinks=False).st_mtime_ns for entry in entries}
-        marked_at = min((times[entry.path] for entry in entries if entry.name in BUILD_MARKERS), default=0)
-        older = (path for path, time_ns in times.items() if time_ns < marked_at)
+        markers = [entry.path for entry in entries if entry.name in BUILD_MARKERS]
+        marked_at = min((times[path] for path in markers), default=0)
+        older = [*markers, *(path for path, time_ns in times.items() if time_ns < marked_at)]
         return [path for path in older if not (path.endswith("/CMakeFiles") or os.path.isdir(f"{path}/CMakeFiles"))]
     return []
-
-
-def _made_tops(tops: set[str], created: set[str]) -> list[str]:
-    """A file that has grown large, or a folder that is newly ignored, was there before."""
-    return [path for path in tops if path in created]
 
 
 def _written_since(paths: set[str], moment: float) -> set[str]:

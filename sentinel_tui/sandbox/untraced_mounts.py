@@ -24,7 +24,7 @@ class UntracedMounts:
         self._root = locations.root
         self._git = git
         self._path_index = path_index
-        self.unsaved = Unsaved(locations, path_index, Clones(locations.root, folder / "clones"))
+        self.unsaved = Unsaved(locations, path_index, Clones(folder / "clones"))
 
     def why_too_many(self) -> str:
         """Why sealed commands would need more mounts than they can start quickly with, or ''."""

@@ -172,6 +172,15 @@ async def test_build_output_goes_unasked_and_comes_back(run, repo):
     assert (repo / "dist/index.js").read_text() == "1"
 
 
+async def test_cleaning_up_after_a_build_needs_no_card(run, repo):
+    build = "mkdir -p build/debug made; touch build/CACHEDIR.TAG build/debug/app; echo 1 | tee made/a.csv > test.db"
+    write_files(repo, {".gitignore": IGNORED, "Makefile": f"all:\n\t{build}\nclean:\n\trm -rf build made test.db\n"})
+    async with run("make", "make clean") as driver:
+        await driver.turn("Build.")
+        await driver.turn("Clean.")
+    assert [card.why for card in driver.cards] == [] and not (repo / "build").exists()
+
+
 async def test_new_files_beside_a_tracked_one_in_an_ignored_folder_are_undone(run, repo):
     write_files(repo, {".gitignore": IGNORED, "data/.gitkeep": "", "data/a.csv": "1", "spoil.py": SPOIL})
     git(repo, "add", "-f", "data/.gitkeep")
