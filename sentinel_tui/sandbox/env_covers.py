@@ -11,7 +11,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,6 +32,7 @@ class EnvCover:
 
     def __init__(self, path: str, file: Path, mark: str) -> None:
         self.path = path
+        self.on_reveal: Callable[[], None] = lambda: None
         self._file = file
         self._mark = mark
         self._lock = threading.Lock()
@@ -66,6 +67,7 @@ class EnvCover:
         """Lets the held opens, and all later ones, have the real content. Raises OSError if that cannot be read."""
         with open(self.path, "rb", opener=_open_plainly) as file:
             content = file.read()
+        self.on_reveal()
         with self._lock:
             if not self._is_settled:
                 os.ftruncate(self._descriptor, 0)

@@ -113,6 +113,7 @@ class MountPlanner:
             checks_reads=len(mounts.traced_secrets) > MAX_SECRET_MOUNTS,
             home=locations.home,
             secrets=mounts.traced_secrets,
+            revealed=frozenset(self._revealed(profile)),
             protected=frozenset((*self._indirectly_protected(), *own)),
             granted=frozenset(profile.writable),
             named=frozenset(profile.losable),
@@ -130,7 +131,7 @@ class MountPlanner:
             fixed=mounts.fixed(),
             untrusted=(locations.root, *locations.temp, *self._caches, *profile.writable),
         )
-        self.worktrees.add_rules(rules, profile.worktrees, set(self._revealed(profile)))
+        self.worktrees.add_rules(rules, profile.worktrees, rules.revealed)
         if profile.trusts_remotes:
             rules.trusted_fetch = (locations, profile.programs)
         if profile.guards_gates:

@@ -9,7 +9,7 @@ import os
 import sys
 
 _BIND, _RECURSIVE, _NO_SUID_OR_DEVICES = 0x1000, 0x4000, 6
-_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
+_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, READ_ONLY = 442, -100, 0x8000, 1
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -22,7 +22,7 @@ def _mount(source: bytes, target: bytes, kind: bytes | None, flags: int, options
     _check(_libc.mount(source, target, kind, ctypes.c_ulong(flags), options), target)
 
 
-def _bind(source: bytes, target: bytes, attributes: int) -> None:
+def bind(source: bytes, target: bytes, attributes: int) -> None:
     _mount(source, target, None, _BIND | _RECURSIVE)
     values = (ctypes.c_uint64 * 4)(attributes | _NO_SUID_OR_DEVICES, 0, 0, 0)
     call, start, flags, size = map(ctypes.c_long, (_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, ctypes.sizeof(values)))
@@ -47,16 +47,16 @@ def _layer_over(cache: bytes, layer: bytes, target: bytes) -> None:
         try:
             _overlay(cache, layer, target)
         except OSError:
-            _bind(layer + b"/upper", target, 0)
+            bind(layer + b"/upper", target, 0)
 
 
 def _make(kind: bytes, source: bytes, target: bytes, view: bytes) -> None:
     if kind == b"cache":
         _layer_over(target.removeprefix(view), source, target)
     elif kind in (b"write", b"scratch"):
-        _bind(source, target, 0)
+        bind(source, target, 0)
     else:
-        _bind(source, target, _READ_ONLY)
+        bind(source, target, READ_ONLY)
 
 
 def main(pid: str, view: bytes) -> None:

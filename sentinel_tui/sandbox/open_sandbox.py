@@ -298,6 +298,8 @@ class OpenSandbox:
         covers = self._env_covers[mark] = []
         if self.holds_env_files and self.backend.covers_files:
             covers += cover_env_files(mounts, profile, self._locations.root, self.session_tmp.folder, mark)
+        for cover in covers:
+            cover.on_reveal = partial(self.tracer.reveal, mark, cover.path)
         return covers
 
     def _exclude_secrets(self, mark: str, command: str, profile: SandboxProfile, mounts: MountTable) -> str:

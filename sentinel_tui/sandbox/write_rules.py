@@ -56,6 +56,8 @@ class WriteRules(Struct):
     home: str = ""
     secrets: frozenset[str] = frozenset()
     """Those of the tree that the command may not read."""
+    revealed: frozenset[str] = frozenset()
+    """The secrets that it was granted."""
     protected: frozenset[str] = frozenset()
     """The protected paths that have ordinary names, and Sentinel's own folders."""
     granted: frozenset[str] = frozenset()

@@ -84,3 +84,16 @@ async def test_a_job_in_the_background_is_offered_the_file_as_it_starts(drive, r
         await driver.turn("Go on.")
         await asyncio.to_thread(wait_until, lambda: LOADED in (repo / "seen.txt").read_text())
     assert [card.title for card in driver.cards] == ["Let it read this secret file?"]
+
+
+async def test_a_job_that_was_given_the_file_gets_its_next_version(drive, repo):
+    job = "until [ -e go ]; do sleep .01; done; cat .env >seen; touch done"
+    write_files(repo, {"serve.sh": f"python app.py; ({job}) >/dev/null 2>&1 &"})
+    async with drive(bash("sh serve.sh"), Reply("Done."), write=(".",), ask="irreversible", answers=["once"]) as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+        write_files(repo, {"next": "A=1"})
+        (repo / "next").rename(repo / ".env")
+        (repo / "go").touch()
+        await asyncio.to_thread(wait_until, (repo / "done").exists)
+    assert (repo / "seen").read_text() == "A=1"

@@ -32,6 +32,7 @@ from sentinel_tui.sandbox.tracer.messages import (
     ListStarts,
     Report,
     Request,
+    Reveal,
     SettleConnect,
     SettleInstall,
     Waiting,
@@ -150,6 +151,10 @@ class Tracer:
 
     def settle_install(self, mark: str, thread: int, is_allowed: bool) -> None:
         self._ask(SettleInstall(mark, thread, is_allowed))
+
+    def reveal(self, mark: str, path: str) -> None:
+        """The command has been granted this secret, so a later version of the file is not hidden from it."""
+        self._ask(Reveal(mark, path))
 
     def starts_of(self, mark: str, thread: int) -> list[Start] | None:
         """Each `execve` from the command's shell down to this thread. None for a command that is not traced."""

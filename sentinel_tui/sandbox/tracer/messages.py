@@ -51,6 +51,11 @@ class SettleInstall(Struct):
     is_allowed: bool
 
 
+class Reveal(Struct):
+    mark: str
+    path: str
+
+
 class ListStarts(Struct):
     mark: str
     thread: int
@@ -93,5 +98,5 @@ class Gone(Struct):
     mark: str
 
 
-Request = SettleInstall | SettleConnect | ListStarts | Watch | Flush | Answer
+Request = SettleInstall | SettleConnect | Reveal | ListStarts | Watch | Flush | Answer
 Report = Installing | Connecting | Done | Waiting | Gone

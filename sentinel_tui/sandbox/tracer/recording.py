@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from sentinel_tui.repo.paths import within
+from sentinel_tui.repo.paths import within, within_any
 from sentinel_tui.repo.write_log import (
     LOG,
     Before,
@@ -27,6 +27,7 @@ from sentinel_tui.sandbox.tracer import kernel
 from sentinel_tui.sandbox.tracer.contents import ContentIds
 from sentinel_tui.sandbox.tracer.databases import SIDE_FILES, database_of, files_of, save_database, status_of
 from sentinel_tui.sandbox.tracer.hard_links import HardLinks, is_at
+from sentinel_tui.sandbox.tracer.late_secrets import SecretWatch
 from sentinel_tui.sandbox.tracer.open_files import OpenFiles
 from sentinel_tui.sandbox.tracer.reftables import Reftables
 from sentinel_tui.sandbox.tracer.resolution import DELETED, Place
@@ -66,8 +67,9 @@ class _Held(NamedTuple):
 class SharedFiles:
     """What the tracer knows of files whichever command touched them."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_secret: Callable[[str], None]) -> None:
         self.open = OpenFiles()
+        self.secrets = SecretWatch(on_secret)
         self.saved_links: dict[Inode, str] = {}
         self.links = HardLinks()
 
@@ -113,6 +115,23 @@ class Recording:
 
     def note_ended(self) -> None:
         self._judge.has_ended = True
+
+    def note_started(self) -> None:
+        self._shared.secrets.check_again(self._rules.secrets)
+
+    def reveal(self, path: str) -> None:
+        self._rules.revealed |= {path}
+
+    def withhold(self, secret: str, target: str) -> bool:
+        """Forbids the file that a secret's name leads to, unless the command wrote it or was granted it.
+
+        Returns whether that takes a mount.
+        """
+        rules = self._rules
+        if within_any(target, {*rules.revealed, *rules.worktrees.tops}) or self._is_own(secret, status_of(secret)):
+            return False
+        rules.secrets |= {target}
+        return not rules.checks_reads
 
     def check_link(self, path: str) -> None:
         """For putting a symbolic link at the path."""
@@ -224,6 +243,7 @@ class Recording:
         """The call has opened these for writing."""
         for change in changes:
             self._watch(kernel.by_descriptor(descriptor), change.path, os.fstat(descriptor), is_just_opened=True)
+            self._shared.secrets.check(change.path)  # Other commands lose sight of it while it is still empty.
 
     def on_closed(self, path: str) -> None:
         with suppress(OSError):

@@ -47,6 +47,7 @@ class Root:
     def __init__(self, thread: int) -> None:
         self.user_namespace = os.stat(f"/proc/{thread}/ns/user").st_ino
         self.descriptor = os.open(f"/proc/{thread}/root", os.O_PATH)
+        self.mount_namespace = os.open(f"/proc/{thread}/ns/mnt", os.O_RDONLY)
         self.status = os.fstat(self.descriptor)
         self.proc_device = os.stat("proc", dir_fd=self.descriptor).st_dev
         self.is_tampered = False
@@ -54,6 +55,7 @@ class Root:
 
     def close(self) -> None:
         os.close(self.descriptor)
+        os.close(self.mount_namespace)
 
 
 class Resolver:

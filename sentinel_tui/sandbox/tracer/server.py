@@ -27,6 +27,7 @@ from sentinel_tui.sandbox.tracer.messages import (
     ListStarts,
     Report,
     Request,
+    Reveal,
     SettleConnect,
     SettleInstall,
     Waiting,
@@ -45,7 +46,7 @@ _INPUT = 0
 class Server:
     def __init__(self, line: Connection) -> None:
         self._line = line
-        self._shared = SharedFiles()
+        self._shared = SharedFiles(self._hide)
         self._recordings: dict[str, Recording] = {}
         """Until the command has both ended and been flushed."""
         self._unstarted: set[str] = set()
@@ -60,7 +61,8 @@ class Server:
         self._socket.bind(f"/proc/{os.getpid()}/cwd/{SOCKET}")
         self._poll = select.poll()
         # Events come in this order, so a close is seen before the call that follows it.
-        for descriptor in (self._shared.open.descriptor, self._socket.fileno(), line.fileno(), _INPUT):
+        watches = (self._shared.open.descriptor, self._shared.secrets.descriptor)
+        for descriptor in (*watches, self._socket.fileno(), line.fileno(), _INPUT):
             self._poll.register(descriptor, select.POLLIN)
 
     def serve(self) -> None:
@@ -86,6 +88,8 @@ class Server:
                 self._end(mark)
         elif descriptor == self._shared.open.descriptor:
             self._shared.open.read()
+        elif descriptor == self._shared.secrets.descriptor:
+            self._shared.secrets.read()
         elif descriptor == self._socket.fileno():
             self._take_listener()
         elif descriptor == self._line.fileno():
@@ -101,6 +105,9 @@ class Server:
                 except OSError as error:
                     return Done(str(error))
                 self._unstarted.add(mark)
+                self._shared.secrets.watch(rules.root)
+            case Reveal(mark, path) if mark in self._recordings:
+                self._recordings[mark].reveal(path)
             case Answer(mark, answer) if mark in self._commands:
                 self._commands[mark].answer(answer)
             case SettleConnect(mark, call, outcome) if mark in self._commands:
@@ -145,13 +152,18 @@ class Server:
             self._marks[descriptor] = mark
             self._poll.register(descriptor, select.POLLIN)
 
+    def _hide(self, secret: str) -> None:
+        for command in self._commands.values():
+            command.hide(secret)
+
     def _needs_attention(self) -> bool:
-        if self._deadlines or self._shared.open.doubtful:
+        if self._deadlines or self._shared.open.doubtful or self._shared.secrets.unlisted:
             return True
         return any(command.needs_attention for command in self._commands.values())
 
     def _attend(self) -> None:
         self._shared.open.look_again()
+        self._shared.secrets.list_some()
         for command in self._commands.values():
             command.attend()
         for mark, deadline in list(self._deadlines.items()):

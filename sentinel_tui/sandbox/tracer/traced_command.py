@@ -5,12 +5,14 @@ import os
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 
 from sentinel_tui.sandbox.launcher import START_SIGNAL
 from sentinel_tui.sandbox.processes import Start
 from sentinel_tui.sandbox.tracer.caller import Caller
 from sentinel_tui.sandbox.tracer.calls import HANDLERS, Calls
 from sentinel_tui.sandbox.tracer.filter import WRITE_FLAGS
+from sentinel_tui.sandbox.tracer.late_secrets import hide_in
 from sentinel_tui.sandbox.tracer.listener import Listener, PausedCall
 from sentinel_tui.sandbox.tracer.messages import ConnectOutcome, HeldConnect, LimitAnswer
 from sentinel_tui.sandbox.tracer.opening import FifoOpening
@@ -80,6 +82,16 @@ class TracedCommand:
         if self._process_calls:
             return self._process_calls.starts_of(thread)
         return []
+
+    def hide(self, secret: str) -> None:
+        """For one that appeared or changed after the command's mounts were planned."""
+        if self._root is None:
+            return
+        target = os.path.realpath(secret)
+        with suppress(OSError):
+            is_seen = os.path.samestat(os.stat(target), os.stat(target[1:], dir_fd=self._root.descriptor))
+            if is_seen and self.recording.withhold(secret, target):
+                hide_in(self._root.mount_namespace, target)
 
     def attend(self) -> None:
         """Looks at what waits for something outside the tracer."""
@@ -151,6 +163,7 @@ class TracedCommand:
         if index is not None and is_redirection and caller.text(call.arguments[index]) == START_SIGNAL:
             self._root = Root(call.thread)
             self._process_calls = ProcessCalls(self.listener, self._root, call.thread, self._on_connect)
+            self.recording.note_started()
         self.listener.let_through(call)
 
     def _fail(self, caller: Caller, error: int) -> None:
