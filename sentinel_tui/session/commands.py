@@ -13,6 +13,7 @@ from sentinel_tui.sandbox import process
 from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.session.step import Step
+from sentinel_tui.workspace.config import Config
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -26,6 +27,7 @@ class CommandRunner:
         self,
         workspace: Workspace,
         locations: Locations,
+        config: Config,
         *,
         heartbeat: str,
         why_no_sandbox: str,
@@ -41,7 +43,7 @@ class CommandRunner:
         self._expects_commands = False
         self._has_tried = asyncio.Event()
         self.reaper = Reaper(workspace.state)
-        self.sandbox = build_sandbox(workspace, locations, backend)
+        self.sandbox = build_sandbox(workspace, locations, backend, config)
         self.why_no_sandbox = why_no_sandbox
         """Why commands run uncontained, or ''. It is final once `open` has returned."""
 

@@ -162,6 +162,7 @@ class SessionParts(ABC):
         self.commands = CommandRunner(
             self.workspace,
             locations,
+            config,
             heartbeat=self.timeline.heartbeat,
             why_no_sandbox=why_no_sandbox(self.kind, self.options),
             wanted_level=self.options.ask,
