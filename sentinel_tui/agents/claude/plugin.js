@@ -153,8 +153,7 @@ export const register = (on) => {
   }).catch(($, sending, next) => (next.called ? next(sending) : REFUSED))
 
   // Claude Code makes this record for each request, also when the user has no collector.
-  on("telemetry.log", { to: "collector" }, async ($, record, next) => {
-    if (record.event !== "api_request") return next(record)
+  on("telemetry.log", { to: "collector", event: "api_request" }, async ($, record, next) => {
     const fields = record.attributes
     await tell($, "used", {
       began: Date.parse(fields["event.timestamp"]) - Number(fields.duration_ms),
