@@ -27,15 +27,20 @@ class Commands:
         self._first: dict[psutil.Process, str] = {}
         self._last_seen: dict[str, set[psutil.Process]] = {}
         """For each command that may still have a process."""
+        self._unstarted: set[str] = set()
+        self._older = set(psutil.process_iter())
+        """Those from before the session. No search need read their environments."""
 
     def begin(self, mark: str, pid_file: Path) -> None:
         self._pid_files[mark] = pid_file
         self._last_seen[mark] = set()
+        self._unstarted.add(mark)
 
     def end(self, mark: str) -> None:
         """From now on its first process's id may be another's."""
         self._read_pid_files()
         self._pid_files.pop(mark, None)
+        self._unstarted.discard(mark)
 
     def mark_of(self, pid: int) -> str:
         """'' for a process of no command."""
@@ -75,6 +80,8 @@ class Commands:
 
     def has_process(self, mark: str) -> bool:
         """It searches the machine's processes only once those from the last search have ended."""
+        self._read_pid_files()
+        is_started = mark not in self._unstarted
         seen = self._last_seen.get(mark)
         if seen is None:
             return False
@@ -82,14 +89,17 @@ class Commands:
             return True
         # Twice, since one search can miss a process that forks and exits.
         seen = self._last_seen[mark] = self.processes(mark) or self.processes(mark)
-        if not seen and mark not in self._pid_files:
+        if not seen and is_started:
             self._last_seen.pop(mark, None)
         return bool(seen)
 
     def is_empty(self) -> bool:
+        self._read_pid_files()
         return not any(map(self.has_process, list(self._last_seen)))
 
     def _mark(self, process: psutil.Process) -> str:
+        if process in self._older:
+            return ""
         return self._first.get(process) or marks_of(process, self._marks_folder).get(COMMAND_MARK, "")
 
     def _read_pid_files(self) -> None:
@@ -97,4 +107,7 @@ class Commands:
             with suppress(ValueError, *UNREADABLE):
                 pid = int(file.read_text())
                 file.unlink()
-                self._first[psutil.Process(pid)] = mark
+                with suppress(*UNREADABLE):
+                    self._first[psutil.Process(pid)] = mark
+                self._last_seen.setdefault(mark, set())
+                self._unstarted.discard(mark)
