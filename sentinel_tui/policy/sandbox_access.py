@@ -83,6 +83,7 @@ def open_for(
         ports = given
         if goes_by_host(segment):
             reaches = False
+            profile.proxies_loopback |= not holds_connections and not set(segment.ports).isdisjoint(host_ports())
         elif segment.ports:
             ports = set(segment.ports).intersection(host_ports())
             if holds_connections and runs_code(segment) and not segment.reaches:

@@ -89,6 +89,16 @@ def reads_prevented(output: str, confinement: Confinement) -> list[Denial]:
     return list(dict.fromkeys(found))[:MAX_FINDINGS]
 
 
+def refused_connections(output: str, confinement: Confinement) -> list[str]:
+    """A note for the agent, where commands share no loopback and the output names no port to ask about."""
+    if confinement.network or not _REFUSED.search(output):
+        return []
+    return [
+        "This sandbox keeps a command from local servers that it did not start itself. "
+        "To have the person asked about one, reach it with curl, or print its address with the error."
+    ]
+
+
 def _denial(guarded: str, confinement: Confinement) -> Denial:
     return Denial(confinement.mounts.reasons[guarded], guarded)
 

@@ -47,7 +47,7 @@ class SandboxProfile(Struct):
     host_ports: set[int] = set()
     """Of the host's loopback, for where nothing in the session listens on them."""
     proxies_loopback: bool = False
-    """Its connections to loopback go to the proxy too, since a registry is there and no tracer holds them."""
+    """Its connections to loopback go to the proxy too, since it needs a port of the host and no tracer holds them."""
     revealed: set[str] = set()
     """Secrets and credentials that it may read: absolute paths, or `$NAME`."""
     revealed_in_history: set[str] = set()

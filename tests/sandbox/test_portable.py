@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from sentinel_tui.agents.script import Reply
+from sentinel_tui.journal.events import Finished
 from sentinel_tui.sandbox import namespaces
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.mount_table import MountTable
@@ -21,8 +23,9 @@ from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.workspace.policy_loader import locations_of
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from tests.sandbox.test_network import NO, YES, looked_up, mock, naming, network  # noqa: F401
-from tests.sandbox.test_sandbox import CONNECT, fetch, home, host_port, running, sandbox  # noqa: F401
+from tests.sandbox.test_sandbox import CONNECT, fetch, home, host_port, running, sandbox, untraced  # noqa: F401
 from tests.support.backends import on_both
+from tests.support.driver import bash
 from tests.support.repo import write_files
 from tests.support.waiting import wait_until
 
@@ -43,7 +46,7 @@ async def test_each_wall_holds_and_is_named(backend, sandbox, repo, home, host_p
         "secret": ("cat .env", Denial("secret", f"{repo}/.env")),
         "home": ("cat ~/notes.txt", Denial("read", f"{home}/notes.txt")),
         "socket": (f"{CONNECT} host.sock", None),
-        "port": (fetch(host_port), None),
+        "port": (f"{fetch(host_port)} 2>&1 | tail -1; false", None),
     }
     with socket.create_server("host.sock", family=socket.AF_UNIX):
         async with sandbox() as box:
@@ -52,6 +55,7 @@ async def test_each_wall_holds_and_is_named(backend, sandbox, repo, home, host_p
             for wall, (command, denial) in tries.items():
                 await box.fails(command, profile=SandboxProfile(is_sealed=wall != "outside"))
                 assert not denial or box.after.blocked == [denial], wall
+            assert ("did not start itself" in "".join(box.after.notes)) == (backend == "portable")
             await box.fails(f"cat {home}/notes.txt", profile=SEALED)
             opened = SandboxProfile(is_sealed=True, readable={f"{home}/notes.txt"}, host_ports={host_port})
             assert await box.works(f"cat ~/notes.txt; {fetch(host_port)}", opened) == "hunter2b'host'\n"
@@ -72,6 +76,15 @@ async def test_the_proxy_asks_by_host_and_knows_the_program(backend, network, mo
             await box.works(f"({orphan}); touch go; until [ -e done ]; do sleep .02; done", naming("curl"))
     asked = [(each.host, each.program and each.program.shape) for each in box.asked]
     assert asked == [("good.test", "curl"), *[("a.test", None)] * (1 + (backend == "portable"))]
+
+
+@on_both
+async def test_an_approved_port_of_the_host_is_reached_with_no_tracer(backend, untraced, drive, mock):
+    steps = bash(f"curl -sS http://127.0.0.1:{mock.port}/page"), Reply("Done.")
+    async with drive(*steps, answers=["once"], write=(".",), ask="irreversible") as driver:
+        await driver.turn("Look at the site.")
+    assert [each.output for each in driver.of(Finished) if each.output] == ["/page"]
+    assert len(driver.cards) == 1
 
 
 @on_both
