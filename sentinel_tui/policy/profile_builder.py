@@ -68,7 +68,7 @@ class ProfileBuilder:
                 profile.installs = True
             profile.revealed |= network.revealed
             if not context.holds_connections and self._view.is_freed(context):
-                profile.proxies_loopback = any(map(self._has_registry_on_loopback, segments))
+                profile.proxies_loopback |= any(map(self._has_registry_on_loopback, segments))
         wanted.update(network.requirements)
         if profile and context.ask == "irreversible":
             self._seal(profile, wanted, segments)

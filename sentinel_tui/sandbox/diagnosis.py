@@ -41,6 +41,7 @@ _OFFLINE = re.compile(
 _REFUSED = re.compile(
     r"connection refused|ECONNREFUSED|(failed|could ?n.t|unable) to connect|connect call failed", re.I
 )
+_NOT_SIGNALLED = re.compile(r"kill\b.*(no such process|permission denied)", re.IGNORECASE)
 _PORT = re.compile(r"(?:(?:localhost|127\.0\.0\.1|::1\]?)(?::|', )|\bport[ =])(\d{2,5})\b")
 _UNSET = re.compile(r"KeyError|not set|unset|unbound|missing|required|undefined|not defined|must be set", re.IGNORECASE)
 _PATH = re.compile(
@@ -89,13 +90,13 @@ def reads_prevented(output: str, confinement: Confinement) -> list[Denial]:
     return list(dict.fromkeys(found))[:MAX_FINDINGS]
 
 
-def refused_connections(output: str, confinement: Confinement) -> list[str]:
-    """A note for the agent, where commands share no loopback and the output names no port to ask about."""
-    if confinement.network or not _REFUSED.search(output):
+def kept_apart(output: str) -> list[str]:
+    """A note for the agent, where commands share neither a loopback nor their processes."""
+    if not (_REFUSED.search(output) or _NOT_SIGNALLED.search(output)):
         return []
     return [
-        "This sandbox keeps a command from local servers that it did not start itself. "
-        "To have the person asked about one, reach it with curl, or print its address with the error."
+        "This sandbox keeps a command from the servers and processes that it did not start itself. Start a server, use "
+        "it and stop it in one command. To have the person asked about a server of theirs, reach it with curl."
     ]
 
 

@@ -21,7 +21,7 @@ from sentinel_tui.sandbox.backend import Backend, Launch, Seal
 from sentinel_tui.sandbox.broker.server import Broker, runs_git
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.command_variables import CommandVariables
-from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented, reads_prevented, refused_connections
+from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, kept_apart, losses_prevented, reads_prevented
 from sentinel_tui.sandbox.env_covers import EnvCover, cover_env_files
 from sentinel_tui.sandbox.git_exclusions import GitExclusions
 from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport
@@ -392,8 +392,8 @@ class OpenSandbox:
             stopped = self._seal.limits_passed("" if ok else output, self._running)
             warnings += stopped
             notes = stopped + self._seal.take_notes()
-        if not (ok or blocked or "private_loopback" in self.backend.features):
-            notes += refused_connections(output, running.confinement)
+        if not blocked and not ok and "private_loopback" not in self.backend.features:
+            notes += kept_apart(output)
         warnings += self._release(mark)
         if running.profile.writes_git and not running.rules:
             self._git.keep_upstream(running.command, output, self.session_tmp.folder)

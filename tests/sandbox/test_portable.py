@@ -114,6 +114,22 @@ async def test_a_job_outlives_its_command_but_not_the_session(backend, sandbox, 
     assert not running(seconds)
 
 
+@on_linux
+@on_portable
+async def test_a_command_starts_again_if_a_path_goes_while_it_is_covered(backend, sandbox, repo, tmp_path):
+    # Stands in for a path that goes between the check and the mount, which cannot be timed.
+    flaky = tmp_path / "flaky"
+    async with sandbox() as box:
+        sandboxed = await box.sandbox.enter("echo ran | tee -a runs; exit 1", repo, SandboxProfile())
+        plan = json.loads(Path(sandboxed.argv[-1]).read_text())
+        bwrap, plan["options"][0][0] = plan["options"][0][0][0], [str(flaky)]
+        Path(sandboxed.argv[-1]).write_text(json.dumps(plan))
+        flaky.write_text(f'#!/bin/sh\n[ -e $0.tried ] && exec {bwrap} "$@"\ntouch $0.tried; echo gone >&2; exit 1')
+        flaky.chmod(0o755)
+        ran = subprocess.run(sandboxed.argv, env=sandboxed.environment, capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout, ran.stderr, (repo / "runs").read_text()) == (1, "ran\n", "", "ran\n")
+
+
 @on_portable
 async def test_the_stand_in_home_has_toolchains_settings_and_caches_of_its_own(backend, sandbox, home, environment):
     files = {".npmrc": "registry=https://r.test/\n_auth=hunter2\n", ".cache/uv/a": "real", ".pyenv/version": "3"}
