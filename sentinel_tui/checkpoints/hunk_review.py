@@ -110,6 +110,11 @@ class Review:
             is_worth_storing = store.is_writable if store.exists() else bool(scope.base)
         if is_worth_storing:
             history.take(PERSONS_EDITS, scan=True)
+        return cls.of_latest_checkpoint(history, scope)
+
+    @classmethod
+    def of_latest_checkpoint(cls, history: History, scope: Scope) -> "Review":
+        """Does not look at the tree, so it leaves out the person's pending edits."""
         with history.opened() as (root, store):
             return cls(history, StandingChanges(root, store, whole_log(store), scope))
 

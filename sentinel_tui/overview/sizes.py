@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from sentinel_tui.checkpoints.hunk_review import Review
 from sentinel_tui.checkpoints.hunks import Scope
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.journal.store import SessionRecord
@@ -26,6 +27,8 @@ class DiffSizes:
         self._trees: dict[Path, Changes] = {}
         self._known: dict[str, tuple[str, DiffSize]] = {}
         """By session: the checkpoint that the size was taken at, and the size."""
+        self._scanned_at: dict[Changes, str] = {}
+        """The checkpoint that each tree's last scan left. One scan serves all its sessions."""
 
     def close(self) -> None:
         while self._trees:
@@ -51,7 +54,11 @@ class DiffSizes:
             return DiffSize()
         taken_at, size = self._known.get(session, ("", DiffSize()))
         if taken_at != latest[0].id:
-            review = changes.review(Scope(session=session))
+            if self._scanned_at.get(changes) == latest[0].id:
+                review = Review.of_latest_checkpoint(changes.history, Scope(session=session))
+            else:
+                review = changes.review(Scope(session=session))
+                self._scanned_at[changes] = changes.history.log(1)[0].id
             added = sum(file.lines_added for file in review.files)
             removed = sum(file.lines_removed for file in review.files)
             size = DiffSize(len(review.files), added, removed)

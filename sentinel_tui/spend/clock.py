@@ -1,9 +1,12 @@
 """Counts working time, and tells the day."""
 
-import asyncio
 from collections.abc import Callable
 from datetime import date
 from time import monotonic
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from asyncio import TimerHandle
 
 BEAT_SECONDS = 1
 
@@ -20,7 +23,7 @@ class Clock:
         self._on_beat = on_beat
         self._depth = 0
         self._since = 0.0
-        self._next: asyncio.TimerHandle | None = None
+        self._next: TimerHandle | None = None
 
     def __bool__(self) -> bool:
         return self._depth > 0
@@ -37,6 +40,8 @@ class Clock:
             self._on_beat(monotonic() - self._since)
 
     def _schedule_beat(self) -> None:
+        import asyncio  # It would slow each subcommand that reads the journal.
+
         self._since = monotonic()
         self._next = asyncio.get_running_loop().call_later(BEAT_SECONDS, self._beat)
 
