@@ -87,7 +87,8 @@ async def test_git_signs_and_verifies_but_its_hooks_and_exec_cannot(sandbox, rep
         assert "Good" in await box.works("git log -1 --show-signature", as_git("log"))
         await box.fails("git rebase --exec 'git commit-tree -S -m x HEAD^{tree}' HEAD~1", profile=as_git("rebase"))
         git(repo, "rebase", "--abort")
-        hook(repo, "pre-commit", "exec git commit-tree -S -m x HEAD^{tree}")
+        # Only the tracer sees a hook that replaces itself with git.
+        hook(repo, "pre-commit", "exec " * box.sandbox.is_tracing + "git commit-tree -S -m x HEAD^{tree} || exit")
         await box.fails("git commit --allow-empty -m 3", profile=as_git("commit"))
     assert git(repo, "log", "-1", "--format=%s") == "2\n"
 

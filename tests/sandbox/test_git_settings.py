@@ -1,9 +1,12 @@
 """Contained git changes a branch's settings, and no others."""
 
+import pytest
+
 from tests.sandbox.test_sandbox import GIT, sandbox  # noqa: F401
 from tests.support.repo import git
 
 
+@pytest.mark.needs("write_tracing")
 async def test_only_harmless_settings_take_effect(sandbox, repo, tmp_path):  # noqa: F811
     git(tmp_path, "init", "--bare", "remote.git")
     git(repo, "remote", "add", "origin", str(tmp_path / "remote.git"))

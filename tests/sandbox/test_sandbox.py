@@ -542,6 +542,7 @@ async def test_a_repository_that_a_command_makes_cannot_steer_git(sandbox, repo)
     assert (repo / "plain/.git/config").exists()
 
 
+@pytest.mark.needs("write_tracing")
 async def test_an_empty_repository_deep_in_a_large_tree_is_found(sandbox, repo, monkeypatch):
     monkeypatch.setattr(path_index, "MAX_POLLED", 1)
     async with sandbox() as box:
