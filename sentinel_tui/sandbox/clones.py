@@ -14,7 +14,7 @@ from uuid import uuid4
 
 from msgspec import Struct
 
-from sentinel_tui.repo.build_output import folder_kind, is_compiled
+from sentinel_tui.repo.build_output import folder_kind, is_compiled, kind_by_name
 from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Record, Writing, Written, encode, file_stamp
 from sentinel_tui.sandbox.path_index import list_folder
 
@@ -82,7 +82,7 @@ class Clones:
             except OSError:
                 continue
             if stat.S_ISDIR(status.st_mode):
-                if path != top and folder_kind(path, os.path.dirname(top)) in ("built", "dependencies"):
+                if path != top and is_tools_own(path, top):
                     continue
                 pending += [entry.path for entry in list_folder(path)]
             listing[path] = status
@@ -119,6 +119,12 @@ class Clones:
             self._folder.mkdir(exist_ok=True)
             self._copies[path] = state, shutil.copyfile(path, self._folder / uuid4().hex, follow_symlinks=False)
         return self._copies[path][1]
+
+
+def is_tools_own(folder: str, top: str) -> bool:
+    """For a folder beneath the ignored one `top`. There a name such as `vendor` means nothing."""
+    kind = folder_kind(folder, os.path.dirname(top))
+    return kind == "built" or (kind == "dependencies" and kind_by_name(folder, is_highest=False) == kind)
 
 
 def _is_made_again(path: str, status: os.stat_result) -> bool:

@@ -20,7 +20,7 @@ from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.paths import Locations, upwards, within, within_any
 from sentinel_tui.repo.size_limits import MAX_STORED_FILE
-from sentinel_tui.sandbox.clones import MAX_LISTED, Clones
+from sentinel_tui.sandbox.clones import MAX_LISTED, Clones, is_tools_own
 from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.path_index import SensitivePathIndex, folder_stamp, list_folder
 from sentinel_tui.sandbox.profile import SandboxProfile
@@ -233,14 +233,13 @@ def _bounded(paths: set[str], root: str) -> set[str]:
 
 def _list(top: str) -> _Listing:
     stamps, files, pending = {}, list[str](), deque([top])
-    above = os.path.dirname(top)
     while pending and len(files) < MAX_LISTED:
         folder = pending.popleft()
         stamps[folder] = folder_stamp(folder)
         for entry in list_folder(folder):
             if entry.is_file(follow_symlinks=False):
                 files.append(entry.path)
-            elif entry.is_dir(follow_symlinks=False) and folder_kind(entry.path, above) in ("ambiguous", "data"):
+            elif entry.is_dir(follow_symlinks=False) and not is_tools_own(entry.path, top):
                 pending.append(entry.path)
     # What there was no time to look at is kept.
     return _Listing(stamps, {*not_built(files), *pending})

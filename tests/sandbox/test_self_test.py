@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ from sentinel_tui.journal.events import Noticed, Started
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.self_test import PREFIX, SelfTest
 from sentinel_tui.sandbox.walls import WALL_NAMES
+from sentinel_tui.ui.sandbox_text import sandbox_text
 from sentinel_tui.workspace.policy_loader import locations_of
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from tests.sandbox.test_sandbox import lacking
@@ -88,4 +90,5 @@ async def test_with_no_seal_the_level_is_new_and_the_session_says_why(drive, mon
         if started.no_sandbox:
             lacking(started.no_sandbox)
     assert (started.ask, started.failed_walls) == ("new", ("home",))
+    assert sandbox_text(started, SimpleNamespace(warning="yellow")).plain == "5 of 6 walls"
     assert any("a read of the home folder was not stopped" in each.text for each in driver.of(Noticed))

@@ -1,5 +1,6 @@
 """The level `irreversible` where writes are not traced. Only the model is scripted."""
 
+import asyncio
 import os
 import shutil
 from contextlib import asynccontextmanager
@@ -16,7 +17,8 @@ from tests.support.tracing import turn_off_tracing
 
 IGNORED = "data/\nout/\ndist/\nmade/\nbuild/\nnode_modules/\n*.db\n"
 MAKE = """
-mkdir -p made/deep dist && echo 1 > made/deep/a.csv && ln -s deep made/link && echo 2 > dist/b.js
+mkdir -p made/deep dist && if [ -d out/vendor ]; then cp -r out/vendor made; fi
+echo 1 > made/deep/a.csv && ln -s deep made/link && echo 2 > dist/b.js
 echo 3 > out/new.csv && echo 4 > new.txt && echo 5 > small.db && head -c 2000000 /dev/urandom > made.db
 """
 SPOIL = """
@@ -24,7 +26,7 @@ import os
 from contextlib import suppress
 for top in (".", "../temp", "../home", "../elsewhere"):
     for folder, folders, files in os.walk(top, topdown=False):
-        for number, name in enumerate(sorted(files)):
+        for number, name in enumerate(sorted(set(files) - {".gitignore"})):
             path = os.path.join(folder, name)
             with suppress(OSError), open(path, "r+b") as file:
                 file.write(b"spoiled")
@@ -76,7 +78,7 @@ async def undo_turn(driver, turn):
     timeline = driver.session.timeline
     steps = [each.id for each in await timeline.checkpoints() if each.note.kind == "step" and each.note.turn == turn]
     plan = await timeline.plan_undo(steps)
-    assert plan.conflicts == ()
+    assert (plan.conflicts, plan.lasting) == ((), ())
     await timeline.apply(plan)
 
 
@@ -84,6 +86,8 @@ async def undo_turn(driver, turn):
 @pytest.mark.parametrize("has_git", [True, False])
 async def test_undo_brings_back_all_that_unasked_code_can_change(run, repo, tmp_path, has_git, backend):
     persons = ["data/a.csv", "out/results.csv", "dist/index.js", "dist/notes.md", "build/kept/a.csv", "notes.txt"]
+    if has_git:  # Outside git, it passes for a dependency folder, whose new files undo leaves.
+        persons.append("out/vendor/a.csv")
     persons += ["node_modules/a/index.js", ".venv/bin/tool", ".env", ".mcp.json", "own/a.csv", "migrations/1.sql"]
     write_files(repo, {".gitignore": IGNORED, ".venv/.gitignore": "*", "own/.gitignore": "*", "make.sh": MAKE})
     write_files(repo, dict.fromkeys(persons, "the person's") | {"large.db": "0" * 2_000_000, "spoil.py": SPOIL})
@@ -209,3 +213,20 @@ async def test_the_sessions_temp_files_stay_writable(run, tmp_path):
         await driver.turn("Write.")
         await driver.turn("Again.")
     assert (tmp_path / "temp/log").read_text() == "1\n2\n" and list(tmp_path.glob("temp/*/a"))
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
+async def test_a_registry_on_loopback_is_reached_after_a_yes(run, repo):
+    requested = []
+
+    async def serve(reader, writer):
+        requested.append(await reader.readline())
+        writer.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1") as server:
+        settings = f"registry=http://127.0.0.1:{server.sockets[0].getsockname()[1]}/\nfetch-retries=0\n"
+        write_files(repo.parent, {"home/.npmrc": settings + "update-notifier=false\n"})
+        async with run("npm view left-pad", answer="once") as driver:
+            await driver.turn("Look it up.")
+    assert driver.questions and b"/left-pad" in requested[0]
