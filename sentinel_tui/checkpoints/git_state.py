@@ -26,6 +26,7 @@ from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.traces import StepWrites
 from sentinel_tui.checkpoints.whole_repositories import git_folder_of, stored_as_files
 from sentinel_tui.repo.git import head_of, own_git_folder
+from sentinel_tui.repo.write_log import DOUBTED_REMOTES
 
 STORED_EFFECTS = ("made a commit", "rewrote git history", "moved the branch")
 """The grader's notes of what lasts, which are untrue of a step whose git state is stored."""
@@ -109,12 +110,14 @@ class _Collector:
         self._root = root
         self._store = store
         self._lease = lease
+        self._doubts_remotes = lease.reach.doubts_remotes
         self.changes: list[GitChange] = []
         """Oldest first."""
         self.warnings: list[str] = []
 
     def add_logged(self, name: str, repository: GitRepository, writes: StepWrites) -> None:
         log = GitLog(writes.folder, repository)
+        self._doubts_remotes |= (writes.folder / DOUBTED_REMOTES).exists()
         if self._may_repair(name) and git_repair.repair_from_log(repository, log):
             self._warn_of_repair(repository)
             return
@@ -167,7 +170,7 @@ class _Collector:
             new,
             compare_index=old_files.get(index) != new_files.get(index),
             compare_settings=old_files.get(config) != new_files.get(config),
-            compare_remotes=self._lease.reach.doubts_remotes,
+            compare_remotes=self._doubts_remotes,
         )
         if change.is_empty:
             return

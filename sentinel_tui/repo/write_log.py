@@ -20,6 +20,8 @@ from msgspec import Struct
 TRACES = "traces"
 """In a history's folder. It holds one folder for each command."""
 LOG = "log"
+DOUBTED_REMOTES = "doubted-remotes"
+"""An empty file beside the log. The command set a remote-tracking ref other than by a plain fetch."""
 _LENGTH_BYTES = 4
 
 FileStamp = tuple[int, int, int, int]

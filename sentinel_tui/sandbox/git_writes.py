@@ -31,7 +31,7 @@ _FOR_GIT = _names(
 )
 _REPLACEMENTS = _names(r"refs/replace/.+")
 _FROM_A_REMOTE = _names(r"(logs/)?refs/(remotes|prefetch)/.+|shallow(_\w+)?")
-_HOLDS_REMOTE_REFS = _names(r"refs/remotes/.+|packed-refs(\.new)?")
+_HOLDS_REMOTE_REFS = _names(r"refs/remotes/.+|packed-refs(\.new)?|reftable/tables\.list")
 _OF_A_WORKTREE = lazy(r"/worktrees(/[^/]+(/(commondir|gitdir|locked))?)?")
 _IN_PROGRESS = _names(_OPERATION)
 _STORED_OBJECT = _names(r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-\w+\.(pack|idx))")

@@ -18,6 +18,7 @@ from sentinel_tui.sandbox.gitdirs import control_file, overwrites_object
 from sentinel_tui.sandbox.named_programs import NamedPrograms
 from sentinel_tui.sandbox.processes import Start
 from sentinel_tui.sandbox.profile import Program, WorktreeUse
+from sentinel_tui.sandbox.remote_refs import RemoteRefs
 from sentinel_tui.sandbox.temp_files import TempOwnership
 
 MAX_SAVED_BYTES = 2 << 30
@@ -117,6 +118,7 @@ class WriteJudge:
         """The command's own new files, of those that it could not have changed had they been there before."""
         self.new_repositories: set[str] = set()
         """The git folders that the command has made."""
+        self.remote_refs = RemoteRefs(rules.home, rules.untrusted)
         self.has_ended = False
         """The command has returned, so the writer is a job that it left behind."""
         self.starts_of: Callable[[int], Sequence[Start]] = lambda pid: ()
@@ -126,6 +128,7 @@ class WriteJudge:
         """`path` is absolute, with links resolved in all but its last name. `pid` is the process that writes."""
         folder = self._folders.around(path, is_folder=is_folder)
         if folder is None:
+            self.remote_refs.note_outside_write(path, is_folder=is_folder)
             return self._rule_outside(path)
         if path in self._rules.secrets or (self._rules.withheld and within_any(folded(path), self._rules.withheld)):
             return self._rule_on_withheld(path, pid)
@@ -218,11 +221,12 @@ class WriteJudge:
             return False
         if self.has_ended and git_writes.is_of_paused_operation(name):
             return False  # Nothing would look over it again.
-        if git_writes.sets_remote_ref(name, is_removal=operation == "remove") and not self._may_set_remote(name, pid):
+        sets_remote = git_writes.sets_remote_ref(name, is_removal=operation == "remove")
+        if sets_remote and not self._may_set_remote(path, name, pid):
             return False
         return git_writes.is_listed(name, words)
 
-    def _may_set_remote(self, name: str, pid: int) -> bool:
+    def _may_set_remote(self, path: str, name: str, pid: int) -> bool:
         if self._rules.trusted_fetch is None:
             return True
         locations, programs = self._rules.trusted_fetch
@@ -230,12 +234,11 @@ class WriteJudge:
         starts = self.starts_of(pid)
         program, is_that_program = named.follow(starts)
         if not (program and is_that_program):
-            return False
-        if "/refs/remotes/" not in name:
-            return True  # Deleting a branch or a tag rewrites the packed refs too.
-        # Text that cannot be read, as with `eval`, may have given it other arguments than the named ones.
-        is_redirected = any(word == "-c" or "remotes/" in word for word in starts[-1].arguments)
-        return program.uses_remote and not is_redirected
+            # A reftable holds the branches too, which other code may set.
+            self.remote_refs.are_doubted |= "/reftable/" in name
+            return "/reftable/" in name
+        self.remote_refs.are_doubted |= not self.remote_refs.is_plain(path, pid, program, starts)
+        return True
 
     def _stands_alone(self, git_folder: str) -> bool:
         """False for a submodule's: the tree's own git would obey whatever a later command put in its place."""

@@ -1,7 +1,9 @@
 """Local git where only what undo cannot take back is asked about, through real sessions and real git."""
 
+import base64
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -198,6 +200,30 @@ async def test_only_the_named_fetch_brings_commits_that_are_not_judged(project, 
     assert "aftercheck" not in [kind for kinds in cards.values() for kind in kinds]
     assert (project / "db/migrations/3.sql").exists()
     assert git(project, "for-each-ref", "refs/remotes/origin/a") == ""
+
+
+@pytest.mark.parametrize("refs", ["files", "reftable"])
+async def test_a_fetch_that_hidden_text_steers_is_judged(project, run, tmp_path, refs):
+    if refs == "reftable" and subprocess.call(["git", "refs", "migrate", "--ref-format=reftable"], cwd=project):
+        pytest.skip("This git cannot keep refs in a reftable")
+    git(project, "clone", "-q", ".", str(tmp_path / "remote"))
+    commit(make_repo(project / "other"), "db/migrations/3.sql")
+    git(project, "remote", "add", "origin", str(tmp_path / "remote"))
+    git(project, "fetch", "-q")
+    setting = f"url.{project}/other.insteadOf"
+    steering = (
+        f"export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0={setting} GIT_CONFIG_VALUE_0={tmp_path}/remote",
+        f"mkdir -p ~/.config/git; git config -f ~/.config/git/config {setting} {tmp_path}/remote",
+    )
+    commands = [
+        f'eval "$(echo {base64.b64encode(each.encode()).decode()} | base64 -d)"; git fetch -q' for each in steering
+    ]
+    if refs == "reftable":
+        commands.append(f"git fetch -q; {opaque(PLANT)}")
+    before = git(project, "for-each-ref")
+    cards, outputs = await run(*commands)
+    assert list(cards.values()) == [["aftercheck"]] * len(commands), outputs
+    assert git(project, "for-each-ref") == before
 
 
 async def test_a_nested_repository_is_judged_alike(project, run):

@@ -5,10 +5,12 @@ import os
 import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from sentinel_tui.repo.paths import within, within_any
 from sentinel_tui.repo.write_log import (
+    DOUBTED_REMOTES,
     LOG,
     Before,
     Ended,
@@ -100,6 +102,7 @@ class Recording:
         """The link to what it last left in each file of git's state."""
         os.umask(0o077)
         os.makedirs(folder, exist_ok=True)
+        self._doubt = Path(folder, DOUBTED_REMOTES)
         self._log = os.open(f"{folder}/{LOG}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
     @property
@@ -116,7 +119,9 @@ class Recording:
     def note_ended(self) -> None:
         self._judge.has_ended = True
 
-    def note_started(self) -> None:
+    def note_started(self, shell: int) -> None:
+        if self._rules.trusted_fetch:
+            self._judge.remote_refs.note_started(shell)
         self._shared.secrets.check_again(self._rules.secrets)
 
     def reveal(self, path: str) -> None:
@@ -217,6 +222,8 @@ class Recording:
                 logged.append(change)
             if ruling.action == "save":
                 to_save.add(change.path)
+        if self._judge.remote_refs.are_doubted:
+            self._doubt.touch()
         new = [change for change in logged if not self._is_own(change.path, change.status)]
         if any(change.status for change in new) and kernel.is_read_only(place.descriptor):
             raise kernel.failure(errno.EROFS)  # The mount would refuse it, so nothing need be saved.

@@ -163,7 +163,7 @@ class TracedCommand:
         if index is not None and is_redirection and caller.text(call.arguments[index]) == START_SIGNAL:
             self._root = Root(call.thread)
             self._process_calls = ProcessCalls(self.listener, self._root, call.thread, self._on_connect)
-            self.recording.note_started()
+            self.recording.note_started(call.thread)
         self.listener.let_through(call)
 
     def _fail(self, caller: Caller, error: int) -> None:
