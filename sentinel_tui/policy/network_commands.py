@@ -36,6 +36,14 @@ _IGNORES_PROXY = lazy(
 )
 _USES_PROXY = lazy(r"(git|gh|glab|aws|gcloud|gsutil|az|twine|flit|vercel|netlify|wrangler|fly|flyctl|heroku)( |$)")
 _DATABASE_PORTS = {"psql": 5432, "pg_dump": 5432, "pg_restore": 5432, "mysql": 3306, "redis-cli": 6379}
+_DEFAULT_PORTS = {
+    **_DATABASE_PORTS,
+    **dict.fromkeys(("ssh", "scp", "sftp", "rsync", "mosh"), 22),
+    **dict.fromkeys(("createdb", "dropdb", "pg_isready", "pg_dumpall"), 5432),
+    **dict.fromkeys(("mysqldump", "mysqladmin", "mariadb"), 3306),
+    **dict.fromkeys(("mongo", "mongosh", "mongodump", "mongorestore"), 27017),
+}
+_PORT_IN_SHAPE = lazy(r"(?<=[ =:])\d{1,5}(?=[ :/]|$)")
 _TOKEN = lazy(r"(?i)_auth|npmAuth|_password")
 _WORKSPACE_FLAGS = ("--filter", "-F", "--package", "-p", "--workspace", "-w")
 
@@ -115,6 +123,16 @@ def apply_denials(hosts: HostRules, segments: Sequence[Segment], profile: Sandbo
         return False
     profile.network, profile.installs = False, True
     return True
+
+
+def guard_loopback(segments: Sequence[Segment], profile: SandboxProfile) -> None:
+    """A program that has the network only for want of a proxy gets, of the host's ports, those that were approved."""
+    reaching = [each for each in segments if each.reaches and each.words]
+    programs = [each.words[0] for each in reaching if _IGNORES_PROXY.match(each.words[0])]
+    if profile.network and programs:
+        profile.guards_loopback = True
+        profile.host_ports |= {_DEFAULT_PORTS[name] for name in programs if name in _DEFAULT_PORTS}
+        profile.host_ports |= {int(port) for each in reaching for port in _PORT_IN_SHAPE.findall(each.shape)}
 
 
 class NetworkPlanner:

@@ -12,7 +12,7 @@ from sentinel_tui.policy.hooks_beside import hooks_beside_secrets
 from sentinel_tui.policy.host_names import host_and_port
 from sentinel_tui.policy.hosts import holder_of
 from sentinel_tui.policy.local_git import prunes
-from sentinel_tui.policy.network_commands import NetworkPlan, NetworkPlanner, manager_of
+from sentinel_tui.policy.network_commands import NetworkPlan, NetworkPlanner, guard_loopback, manager_of
 from sentinel_tui.policy.open_gates import open_paths
 from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.principal_view import PrincipalView
@@ -69,6 +69,8 @@ class ProfileBuilder:
             profile.revealed |= network.revealed
             if not context.holds_connections and self._view.is_freed(context):
                 profile.proxies_loopback |= any(map(self._has_registry_on_loopback, segments))
+        if profile and context.logs_writes:
+            guard_loopback(segments, profile)
         wanted.update(network.requirements)
         if profile and context.ask == "irreversible":
             self._seal(profile, wanted, segments)

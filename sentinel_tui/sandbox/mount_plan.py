@@ -122,6 +122,7 @@ class MountPlanner:
             runs_git=profile.may_write_git,
             lists_git_writes=profile.is_sealed,
             prunes_git=profile.prunes_git,
+            guards_loopback=profile.guards_loopback,
             installs=profile.may_install,
             holds_installs=bool(profile.installers),
             opened=frozenset(profile.opened),

@@ -44,6 +44,8 @@ class SandboxProfile(Struct):
     programs: tuple[Program, ...] = ()
     worktrees: WorktreeUse = WorktreeUse()
     network: bool = False
+    guards_loopback: bool = False
+    """Although it has the network, a connection to a port of the host other than `host_ports` is asked about."""
     host_ports: set[int] = set()
     """Of the host's loopback, for where nothing in the session listens on them."""
     proxies_loopback: bool = False

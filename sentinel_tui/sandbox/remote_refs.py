@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sentinel_tui.repo.git import git_folders
+from sentinel_tui.repo.git_arguments import from_subcommand
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within, within_any
 from sentinel_tui.sandbox.processes import Start
 from sentinel_tui.sandbox.profile import Program
 
 _STEERS_GIT = lazy(r"GIT_(CONFIG|SSH|SSL|PROXY|COMMON_DIR|TRACE)|HOME$|XDG_CONFIG_HOME$|LD_|(?i:\w+_proxy)$")
-_SETS_ANY_REF = {"-c", "--stdin", "fast-import"}
+_OWN_SETTINGS = ("-c", "--config-env", "--git-dir", "--exec-path", "--work-tree")
+_SETS_ANY_REF = lazy(r"--(stdin|upl|rece|exec|refm)|fast-import$|.*remotes/")
 
 
 class RemoteRefs:
@@ -37,9 +39,12 @@ class RemoteRefs:
     def is_plain(self, path: str, pid: int, program: Program, starts: Sequence[Start]) -> bool:
         """Whether the named program's git writes this file of refs only as the repository's own settings say."""
         # Text that cannot be read, as with `eval`, may have given it other arguments than the named ones.
-        if any(word in _SETS_ANY_REF or "remotes/" in word for word in starts[-1].arguments):
+        arguments = starts[-1].arguments
+        words = from_subcommand(arguments)
+        has_options = any(word.startswith(_OWN_SETTINGS) for word in arguments[: len(arguments) - len(words)])
+        if has_options or any(map(_SETS_ANY_REF.match, words)):
             return False
-        moves_remotes = "/refs/remotes/" in path or not {"fetch", "push"}.isdisjoint(starts[-1].arguments)
+        moves_remotes = "/refs/remotes/" in path or not {"fetch", "push"}.isdisjoint(words[:1])
         if self._has_own_settings or (moves_remotes and not program.uses_remote):
             return False
         try:

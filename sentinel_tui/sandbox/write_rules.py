@@ -78,6 +78,8 @@ class WriteRules(Struct):
     prunes_git: bool = False
     trusted_fetch: tuple[Locations, tuple[Program, ...]] | None = None
     """Given where remote-tracking refs are not judged afterwards. Then only the git that the text names may set one."""
+    guards_loopback: bool = False
+    """It stands on the host's loopback, where each connection waits for the session's answer."""
     installs: bool = False
     holds_installs: bool = False
     """Each process's first write to a dependency folder waits for the session's answer."""

@@ -1,6 +1,8 @@
 """Connections and installs that wait for a card. The servers are mocks on the loopback, and the model is scripted."""
 
 import asyncio
+import os
+import socket
 import sys
 
 import pytest
@@ -8,7 +10,9 @@ import pytest
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.journal.events import Asked, Decided, Finished, Parked, Unparked
 from sentinel_tui.journal.options import Options
+from sentinel_tui.sandbox import namespaces
 from sentinel_tui.session.session import Session
+from tests.sandbox.test_sandbox import need
 from tests.support.driver import Driver, bash
 from tests.support.mock_site import serve_site
 from tests.support.model_server import replies
@@ -85,3 +89,25 @@ async def test_a_named_program_keeps_its_answer_in_the_background(drive, server)
         await driver.turn("Go on.")
     assert server.paths == ["/late"] and len(driver.cards) == 2
     assert "a job left by" in driver.cards[1].why[0] and "get.sh" in driver.cards[1].why[0]
+
+
+async def test_a_yes_to_ssh_opens_only_the_ports_that_it_names(drive, repo, server, monkeypatch):
+    need("ssh")
+    monkeypatch.setattr(namespaces, "has_abstract_sockets", lambda: False)  # As on a kernel that cannot fence them.
+    port, name = server.server_address[1], f"sentinel-{os.getpid()}"
+    connect = f"import socket; socket.socket(socket.AF_UNIX).connect('\\0{name}')"
+    write_files(repo, {"settings": f"HostName 127.0.0.1\nPort {port}\n", "abstract.py": connect})
+    commands = (
+        f"ssh -v -F /dev/null -p {port} 127.0.0.1 true",
+        *["ssh -v -F settings box true"] * 2,
+        "ssh -F /dev/null -o 'ProxyCommand python abstract.py' box true",
+    )
+    answers = ["once", "once", "reject", "once", "once", "once"]
+    with socket.create_server(f"\0{name}", family=socket.AF_UNIX):
+        async with drive(*map(bash, commands), Reply("Done."), ask="irreversible", answers=answers) as driver:
+            need_tracing(driver)
+            await driver.turn("Go on.")
+    outputs = [each.output for each in driver.of(Finished) if each.output]
+    assert ["Connection established" in each for each in outputs[:3]] == [True, False, True]
+    assert [f"localhost:{port}" in card.why[0] for card in driver.cards] == [False, False, True, False, True, False]
+    assert "PermissionError" in outputs[3]

@@ -224,6 +224,9 @@ async def test_a_fetch_that_hidden_text_steers_is_judged(project, run, tmp_path,
     cards, outputs = await run(*commands)
     assert list(cards.values()) == [["aftercheck"]] * len(commands), outputs
     assert git(project, "for-each-ref") == before
+    commit(tmp_path / "remote", "db/migrations/4.sql")
+    cards, outputs = await run("git fetch -q && git switch -c next origin/main && python -c 1")
+    assert list(cards.values()) == [[]] and (project / "db/migrations/4.sql").exists(), outputs
 
 
 async def test_a_nested_repository_is_judged_alike(project, run):

@@ -80,13 +80,15 @@ class Egress:
     async def close(self) -> None:
         await self._tasks.close()
 
-    async def ask(self, origin: Origin | None, host: str, port: int, gone: asyncio.Event) -> ConnectionAnswer:
-        """Returns a yes, or raises Refused."""
+    async def ask(
+        self, origin: Origin | None, host: str, port: int, gone: asyncio.Event, *, is_always_asked: bool = False
+    ) -> ConnectionAnswer:
+        """Returns a yes, or raises Refused. `is_always_asked` holds even for a command with the network."""
         if origin is None:
             raise Refused("It could not tell which command made it.")
         if host == LOCALHOST and port in self._granted_ports.get(origin.mark, ()):
             return ConnectionAnswer(is_allowed=True)
-        if origin.mark in self._unasked:
+        if origin.mark in self._unasked and not is_always_asked:
             return ConnectionAnswer(is_allowed=True)
         if self._decide is None:
             raise Refused("Nobody can be asked.")

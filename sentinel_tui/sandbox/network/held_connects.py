@@ -48,7 +48,7 @@ class HeldConnects:
                 await join(*ends)
 
     async def _connect(self, held: HeldConnect, streams: ExitStack) -> tuple[Stream, Stream] | None:
-        """The two streams to join. None for a socket that is not TCP."""
+        """The two streams to join. None where the process connects by itself."""
         loop, gone = asyncio.get_running_loop(), asyncio.Event()
         pid = process_of(held.thread).pid
         with ExitStack() as stack:
@@ -60,7 +60,10 @@ class HeldConnects:
             loop.add_reader(process, gone.set)
             stack.callback(loop.remove_reader, process)
             host = normal_host(held.address)
-            await self._egress.ask(await asyncio.to_thread(self._lineage.origin_of, held.thread), host, held.port, gone)
+            origin = await asyncio.to_thread(self._lineage.origin_of, held.thread)
+            await self._egress.ask(origin, host, held.port, gone, is_always_asked=held.is_on_host)
+            if held.is_on_host:
+                return None
             far = await dial(await checked_addresses(host, held.port, ()), held.port)
             streams.callback(far.close)
             near = await asyncio.wait_for(self._accept_from(theirs, held.address), DIAL_SECONDS)

@@ -37,6 +37,8 @@ class HeldConnect(Struct):
     descriptor: int
     address: str
     port: int
+    is_on_host: bool
+    """The command has the host's network, so once allowed it connects by itself."""
 
 
 class SettleConnect(Struct):

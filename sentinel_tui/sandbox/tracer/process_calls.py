@@ -18,6 +18,7 @@ from sentinel_tui.sandbox.tracer.starts import StartLog
 
 HOST_PORTS_SECONDS = 0.25
 """How long a list of the host's ports is used. Reading it takes longer than a connection does."""
+_DNS_PORT = 53
 _TAMPERING = ("ptrace", "process_vm_writev", "pidfd_getfd", "clone")
 """Each lets a process act as another. `clone` is paused only where it would choose the child's parent."""
 
@@ -25,7 +26,16 @@ _TAMPERING = ("ptrace", "process_vm_writev", "pidfd_getfd", "clone")
 class ProcessCalls:
     """For one command, from its start signal on."""
 
-    def __init__(self, listener: Listener, root: Root, shell: int, on_held: Callable[[HeldConnect], None]) -> None:
+    def __init__(
+        self,
+        listener: Listener,
+        root: Root,
+        shell: int,
+        on_held: Callable[[HeldConnect], None],
+        *,
+        guards_loopback: bool,
+    ) -> None:
+        self._guards_loopback = guards_loopback
         self._listener = listener
         self._root = root
         self._on_held = on_held
@@ -44,6 +54,9 @@ class ProcessCalls:
             self._root.is_tampered = True
         elif call.name != "connect":
             return False
+        elif self._guards_loopback and _is_to_abstract_socket(caller):
+            self._listener.fail(call, errno.EPERM)
+            return True
         elif held := self._to_host_port(caller):
             self._held[call.id] = call
             self._on_held(held)
@@ -69,20 +82,29 @@ class ProcessCalls:
         return starts
 
     def _to_host_port(self, caller: Caller) -> HeldConnect | None:
-        """A call that is let through stays inside the session's network, so a swapped address gains nothing."""
-        if self._is_on_host:
+        """A call that is let through stays inside the session's network, so a swapped address gains nothing.
+
+        On the host's network it would. There this keeps a program to what was approved, but not hostile code.
+        """
+        if self._is_on_host and not self._guards_loopback:
             return None
         target = _loopback_target(caller)
         if target is None:
             return None
         address, port = target
-        if time.monotonic() > self._host_ports_until:
+        if self._is_on_host or time.monotonic() > self._host_ports_until:
             self._host_ports = listening_ports("self")
             self._host_ports_until = time.monotonic() + HOST_PORTS_SECONDS
         call = caller.call
-        if port not in self._host_ports or port in listening_ports(call.thread):
+        if port not in self._host_ports or port in ({_DNS_PORT} if self._is_on_host else listening_ports(call.thread)):
             return None
-        return HeldConnect(call.id, call.thread, as_int(call.arguments[0]), str(address), port)
+        return HeldConnect(call.id, call.thread, as_int(call.arguments[0]), str(address), port, self._is_on_host)
+
+
+def _is_to_abstract_socket(caller: Caller) -> bool:
+    with suppress(OSError):
+        return caller.read(caller.call.arguments[1], 3) == struct.pack("HB", socket.AF_UNIX, 0)
+    return False
 
 
 def _loopback_target(caller: Caller) -> tuple[IPv4Address | IPv6Address, int] | None:

@@ -83,6 +83,7 @@ class Recording:
         self.saver = Saver(folder, rules.max_saved_bytes, shared.saved_links)
         self.fixed = rules.fixed
         self.covered = rules.covered
+        self.guards_loopback = rules.guards_loopback
         self.removed_afterwards = {top for top in rules.worktrees.removed if not within(top, rules.root)}
         """Mount points, which Sentinel removes once the command has emptied them."""
         self.links = shared.links

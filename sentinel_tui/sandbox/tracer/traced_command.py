@@ -162,7 +162,9 @@ class TracedCommand:
         is_redirection = index is not None and call.arguments[index + 1] & os.O_APPEND
         if index is not None and is_redirection and caller.text(call.arguments[index]) == START_SIGNAL:
             self._root = Root(call.thread)
-            self._process_calls = ProcessCalls(self.listener, self._root, call.thread, self._on_connect)
+            self._process_calls = ProcessCalls(
+                self.listener, self._root, call.thread, self._on_connect, guards_loopback=self.recording.guards_loopback
+            )
             self.recording.note_started(call.thread)
         self.listener.let_through(call)
 
