@@ -122,6 +122,8 @@ class Sandbox:
             self.why_untraced = await self._start_tracing(opened)
             if self.why_untraced:
                 failure = await self._test(opened, None)
+                if failure and sys.platform != "linux":
+                    raise NoSandbox(f"Seatbelt did not run a command: {failure.strip() or 'it gave no reason'}")
                 if failure:
                     raise explain(failure)
             if not self.walls.make_a_sandbox:
