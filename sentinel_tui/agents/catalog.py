@@ -20,6 +20,7 @@ from sentinel_tui.agents.extras import how_to_add
 from sentinel_tui.agents.protocol import Agent, AgentError, ConfigError, Host, Setup
 from sentinel_tui.errors import UsageError
 from sentinel_tui.repo.environment import PROVIDER_KEYS
+from sentinel_tui.repo.npm import npm_install
 
 _USAGE = {
     "reserved": "each request is reserved first",
@@ -89,7 +90,7 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
         if not self.npm_package:
             return ""
         node = f" (needs Node {self.oldest_node} or later)" if self.oldest_node else ""
-        return f"npm install -g {self.npm_package}@{self.tested_version}{node}"
+        return npm_install(f"{self.npm_package}@{self.tested_version}") + node
 
     def program(self, environment: Mapping[str, str]) -> str | None:
         """The program's path. Relative folders on PATH are skipped, since the repository could supply those."""

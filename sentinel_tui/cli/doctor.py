@@ -17,6 +17,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.printable import printable
 from sentinel_tui.sandbox.advice import Machine
+from sentinel_tui.sandbox.backend_names import BACKENDS
 from sentinel_tui.workspace.config import Config, chosen_agent, load_config
 from sentinel_tui.workspace.policy_loader import ledgers_of, repository_rules, session_monitor
 from sentinel_tui.workspace.trust import left_out
@@ -27,12 +28,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--report", action="store_true", help="print it for a bug report: with versions, and without paths or names"
     )
+    parser.add_argument("--sandbox-backend", choices=BACKENDS, help="which to try (default: the best that works here)")
 
 
 def run(arguments: Namespace) -> int:
     workspace, machine = here(), Machine()
     of_machine = [check_state(workspace), check_git(workspace), check_sqlite()]
-    of_sandbox = asyncio.run(check_sandbox(workspace, machine))
+    of_sandbox = asyncio.run(check_sandbox(workspace, machine, arguments.sandbox_backend))
     of_machine += of_sandbox
     of_settings = [*_rules(workspace), *_agent_setup(workspace), *_settings(workspace)]
     if arguments.report:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from sentinel_tui.errors import SessionError
 from sentinel_tui.policy.levels import ASKS_ABOUT, CANNOT_HOLD, level_in_force
 from sentinel_tui.sandbox.advice import Fix, Machine, how_to_install, sandbox_fixes, tracing_fixes
+from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.sandbox import WITHOUT_TRACING
 from sentinel_tui.sandbox.walls import WALL_NAMES
 from sentinel_tui.workspace.config import load_config
@@ -66,9 +67,9 @@ def check_sqlite(version: tuple[int, ...] = sqlite3.sqlite_version_info) -> Find
     return Finding("ok", "SQLite", name)
 
 
-async def check_sandbox(workspace: Workspace, machine: Machine) -> list[Finding]:
+async def check_sandbox(workspace: Workspace, machine: Machine, wanted: BackendName | None = None) -> list[Finding]:
     """The first finding is of the sandbox itself."""
-    sandbox = build_sandbox(workspace, locations_of(workspace))
+    sandbox = build_sandbox(workspace, locations_of(workspace), wanted)
     why, backend = await sandbox.open(workspace.environment), sandbox.backend
     await sandbox.close()
     if backend is None:

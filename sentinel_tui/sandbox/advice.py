@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sentinel_tui.sandbox.backend_names import BACKEND_VARIABLE
-
 _INSTALLERS = {
     "apt-get": "sudo apt-get install",
     "dnf": "sudo dnf install",
@@ -83,7 +81,7 @@ def sandbox_fixes(why: str, machine: Machine) -> list[Fix]:
     if "bubblewrap is older" in why:
         other = (
             "The portable sandbox works with this bubblewrap, but cannot trace writes. "
-            f"To see what it needs, run `{BACKEND_VARIABLE}=portable sentinel doctor`."
+            "To see what it needs, run `sentinel doctor --sandbox-backend portable`."
         )
         return [_newer_bubblewrap(), Fix(other)]
     if "bubblewrap cannot start" not in why:

@@ -31,7 +31,8 @@ def test_doctor_names_each_part_and_what_an_agent_needs(repo, environment):
 
 @on_both
 def test_doctor_names_the_back_end_each_wall_and_the_level(repo, environment, backend):
-    said = run_sentinel(repo, environment | {"SENTINEL_ASK": ""}, "doctor").stdout
+    variables = environment | {"SENTINEL_ASK": "", BACKEND_VARIABLE: ""}
+    said = run_sentinel(repo, variables, "doctor", "--sandbox-backend", backend).stdout
     if "None, so more is asked" in said:
         lacking(said)
     assert f"the {backend} back end ran" in said
@@ -50,7 +51,7 @@ def test_the_fix_for_bubblewrap_is_given_where_the_portable_back_end_stands_in(w
         doctor, "here", lambda: replace(workspace, environment=workspace.environment | {BACKEND_VARIABLE: ""})
     )
     monkeypatch.setattr(Namespaces, "__init__", too_old)
-    doctor.run(Namespace(report=False))
+    doctor.run(Namespace(report=False, sandbox_backend=None))
     said = capsys.readouterr().out
     assert "the portable back end ran" in said and "sudo install build/bwrap" in said
 
@@ -70,7 +71,7 @@ def test_a_state_folder_that_cannot_be_made_is_a_fault(repo, environment):
 
 def test_doctor_says_which_sandbox_holds_each_agent(workspace, environment, monkeypatch, capsys):
     def agent_lines():
-        doctor.run(Namespace(report=False))
+        doctor.run(Namespace(report=False, sandbox_backend=None))
         lines = capsys.readouterr().out.splitlines()
         return {line.split("--agent ")[1].split(":")[0]: line for line in lines if "--agent " in line}
 
@@ -135,5 +136,5 @@ def test_the_report_keeps_the_cause_of_a_failure_but_not_its_path(workspace, mon
 
     monkeypatch.setattr(doctor, "here", lambda: workspace)
     monkeypatch.setattr(Sandbox, "open", no_sandbox)
-    doctor.run(Namespace(report=True))
+    doctor.run(Namespace(report=True, sandbox_backend=None))
     assert "(bwrap: Can't find source path [left out]: Permission denied\n" in capsys.readouterr().out

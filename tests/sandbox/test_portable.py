@@ -7,6 +7,7 @@ import pty
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ from sentinel_tui.sandbox import namespaces
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.portable import backend as portable
-from sentinel_tui.sandbox.portable.library import INSTALL, SEATBELT
+from sentinel_tui.sandbox.portable.library import PACKAGE, SEATBELT, VERSION, Library
 from sentinel_tui.sandbox.portable.path_rules import PathRules, path_rules
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.workspace.policy_loader import locations_of
@@ -233,7 +234,21 @@ async def test_a_missing_library_is_named_with_its_one_command(workspace, monkey
     path = [each for each in os.environ["PATH"].split(os.pathsep) if not Path(each, "srt").exists()]
     monkeypatch.setattr(namespaces, "SYSTEM_FOLDERS", ())
     why = await build_sandbox(workspace, locations_of(workspace), "portable").open({"PATH": os.pathsep.join(path)})
-    assert why.endswith(f"Install it: {INSTALL}")
+    assert "Install it: npm install -g " in why and why.endswith(f" {PACKAGE}@{VERSION}")
+
+
+def test_a_node_that_is_too_old_is_named(tmp_path):
+    files = {
+        "bin/node": '#!/bin/sh\n[ "$1" = --version ] && echo v12.22.9 || echo SyntaxError >&2',
+        "package.json": json.dumps({"name": PACKAGE, "version": VERSION}),
+    }
+    write_files(tmp_path, files)
+    (tmp_path / "bin/node").chmod(0o755)
+    with (
+        closing(Library(lambda name: f"{tmp_path}/bin/{name}", "linux")) as library,
+        pytest.raises(OSError, match=r"bin/node is v12\.22\.9, and Node 20\.11 is needed"),
+    ):
+        library.command_line({}, tmp_path)
 
 
 @on_linux

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_tui.repo.npm import npm_install
 from sentinel_tui.repo.system_programs import SYSTEM_PATH
 from sentinel_tui.sandbox.advice import how_to_install
 from sentinel_tui.sandbox.mount_table import Option
@@ -17,7 +19,7 @@ from sentinel_tui.sandbox.portable.linux_options import for_a_session
 PACKAGE = "@anthropic-ai/sandbox-runtime"
 VERSION = "0.0.78"
 """The functions that take settings for one command are not in its public index, so no other version will do."""
-INSTALL = f"npm install -g {PACKAGE}@{VERSION}"
+OLDEST_NODE = "20.11"
 SEATBELT = "/usr/bin/sandbox-exec"
 
 
@@ -27,10 +29,10 @@ class Library:
     def __init__(self, find: Callable[[str], str | None], platform: str) -> None:
         node, program = find("node"), find("srt")
         if not node:
-            raise NoSandbox(f"The portable sandbox needs Node 20.11. Install it: {_how_to_get_node(platform)}")
+            raise NoSandbox(f"The portable sandbox needs Node {OLDEST_NODE}. Install it: {_how_to_get_node(platform)}")
         folder = Path(os.path.realpath(program)).parents[1] if program else None
         if _version_in(folder) != VERSION:
-            raise NoSandbox(f"The portable sandbox needs {PACKAGE} {VERSION}. Install it: {INSTALL}")
+            raise NoSandbox(f"The portable sandbox needs {PACKAGE} {VERSION}. Install it: {_how_to_get_it()}")
         self._argv = [node, str(Path(__file__).with_name("wrap.mjs")), str(folder), platform]
         self._platform = platform
         self._process = self._start()
@@ -46,6 +48,7 @@ class Library:
             self._process.stdin.flush()
         line = self._process.stdout.readline()
         if not line:
+            _check_age(self._argv[0])
             said = self._process.stderr.read().decode(errors="replace").splitlines()
             raise OSError(f"{PACKAGE} stopped: {next((each for each in said if 'Error' in each), 'it gave no reason')}")
         reply = json.loads(line)
@@ -69,8 +72,23 @@ class Library:
         )
 
 
+def _how_to_get_it() -> str:
+    return npm_install(f"{PACKAGE}@{VERSION}")
+
+
 def _how_to_get_node(platform: str) -> str:
-    return f"{'brew install node' if platform == 'darwin' else how_to_install('nodejs npm')} && {INSTALL}"
+    return f"{'brew install node' if platform == 'darwin' else how_to_install('nodejs npm')} && {_how_to_get_it()}"
+
+
+def _check_age(node: str) -> None:
+    """Ubuntu 22.04 has Node 12, which says only that the syntax is wrong."""
+    said = subprocess.run([node, "--version"], capture_output=True, text=True, env={}, check=False).stdout.strip()
+    if said and _numbers(said) < _numbers(OLDEST_NODE):
+        raise OSError(f"{node} is {said}, and Node {OLDEST_NODE} is needed. Install one from nodejs.org in /usr/local")
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(each) for each in re.findall(r"\d+", version)]
 
 
 def _version_in(folder: Path | None) -> str:
