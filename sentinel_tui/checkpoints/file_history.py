@@ -1,12 +1,13 @@
 """Follows each file through a stretch of the history, across renames, and works out who made its lines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from sentinel_tui.checkpoints import line_history
 from sentinel_tui.checkpoints.diffs import is_binary
 from sentinel_tui.checkpoints.line_history import Lines, TrackedLine
+from sentinel_tui.checkpoints.merged_changes import Merge, merged_id
 from sentinel_tui.checkpoints.records import UNDO_KINDS, Change, Checkpoint
 from sentinel_tui.checkpoints.similar_files import pair_similar
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
@@ -80,21 +81,33 @@ def untracked(data: bytes | None) -> Lines | None:
     return None if data is None else list(map(TrackedLine, line_history.split(data)))
 
 
-def replay(store: HistoryStore, touches: Sequence[Touch]) -> FileState:
+def replay(store: HistoryStore, touches: Sequence[Touch], merges: Mapping[str, Merge]) -> FileState:
     first = touches[0]
     entry = file_at(store, first.tree_before, first.old_path)
     state = FileState(first.old_path, entry, untracked(text_of(store, entry)))
     seen = {_key(state.path, entry): state}
+    before_merges: dict[tuple[object, ...], FileState] = {}
     for touch in touches:
         path, checkpoint = touch.change.path, touch.commit.checkpoint
         entry = file_at(store, touch.commit.tree, path)
         # An undo, or a switch of branch and back, returns to a version whose authors are known.
-        known = None if checkpoint.note.kind == "step" else seen.get(_key(path, entry))
+        # So does a step that gives up a merge.
+        known = (before_merges if checkpoint.note.kind == "step" else seen).get(_key(path, entry))
         if known and not checkpoint.note.reverted:
             state = known
             continue
-        earlier = (*state.earlier, Version(checkpoint.id, state.path, state.entry))
-        lines = _next_lines(state.lines, text_of(store, entry), path, checkpoint)
+        author, lines, data = checkpoint.id, state.lines, text_of(store, entry)
+        if merge := merges.get(checkpoint.id):
+            before_merges[_key(state.path, state.entry)] = state
+            merged = None
+            if merge.explains(state.path, state.entry, path, entry):
+                author, merged = merged_id(checkpoint.id), data
+            elif entry and (text := text_of(store, state.entry)):
+                merged = merge.applied(path, text)
+            if merged is not None:
+                lines = line_history.edited(lines or [], merged, merged_id(checkpoint.id), is_step=True)
+        earlier = (*state.earlier, Version(author, state.path, state.entry))
+        lines = _next_lines(lines, data, path, checkpoint)
         state = seen[_key(path, entry)] = FileState(path, entry, lines, known.earlier if known else earlier)
     return state
 
@@ -112,7 +125,7 @@ def _next_lines(lines: Lines | None, data: bytes | None, path: str, checkpoint: 
     if record:
         exact = line_history.reverted(before, record, data, checkpoint.id)
     elif note.kind in UNDO_KINDS:
-        exact = line_history.undone(before, set(note.undoes), data, checkpoint.id)
+        exact = line_history.undone(before, {*note.undoes, *map(merged_id, note.undoes)}, data, checkpoint.id)
     if exact is not None:
         return exact
     return line_history.edited(before, data, checkpoint.id, is_step=note.kind == "step")

@@ -8,6 +8,7 @@ from sentinel_tui.checkpoints.file_history import Touch, file_at, replay, touche
 from sentinel_tui.checkpoints.file_hunks import FileHunks, Source, describe, is_private
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.hunks import Author, ChangedFile, Hunk, Scope
+from sentinel_tui.checkpoints.merged_changes import merged_id, merges_in
 from sentinel_tui.checkpoints.records import PERSONS_EDITS
 from sentinel_tui.checkpoints.review_base import BEFORE_HISTORY, Base
 from sentinel_tui.checkpoints.review_scope import author_of, select
@@ -27,10 +28,15 @@ class StandingChanges:
         self._touches = touches_by_path(store, selection.commits)
         self._files: dict[str, FileHunks] = {}
         self._base = None
-        self.source = Source(root, store, selection.chosen, self._author, store.objects.read)
+        self._merges = merges_in(root, store, selection.commits, log)
+        self._merged_commits = {merged_id(id): merge.commit for id, merge in self._merges.items()}
+        chosen = selection.chosen
+        if scope.base or scope.with_person:
+            chosen |= {merged_id(id) for id in self._merges if id in chosen}
+        self.source = Source(root, store, chosen, self._author, store.objects.read)
         if scope.base and log:
             self._base = Base(root, store, scope.base, log[-1].tree)
-            self.source = self.source._replace(chosen=selection.chosen | {BEFORE_HISTORY}, read=self._base.read)
+            self.source = self.source._replace(chosen=chosen | {BEFORE_HISTORY}, read=self._base.read)
             self.paths = frozenset(self._base.files)
         else:
             self.paths = frozenset(path for path, each in self._touches.items() if any(map(self._is_chosen, each)))
@@ -40,9 +46,9 @@ class StandingChanges:
         if path not in self._files:
             store, touches = self.source.store, self._touches.get(path)
             if self._base:
-                state = self._base.state(path, replay(store, touches) if touches else None)
+                state = self._base.state(path, replay(store, touches, self._merges) if touches else None)
             else:
-                state = replay(store, self._touches[path])
+                state = replay(store, self._touches[path], self._merges)
             self._files[path] = FileHunks(self.source, state)
         return self._files[path]
 
@@ -55,6 +61,8 @@ class StandingChanges:
                 yield self.file(path).summary()
 
     def _author(self, checkpoint: str) -> Author:
+        if commit := self._merged_commits.get(checkpoint):
+            return Author(label=f"merged from {commit[:7]}", is_merged=True)
         return author_of(self._checkpoints.get(checkpoint))
 
     def _is_chosen(self, touch: Touch) -> bool:
@@ -73,6 +81,8 @@ class StandingChanges:
     def _quick_summary(self, path: str, counts: tuple[int, int]) -> ChangedFile | None:
         """Without following its lines, if all its changes are chosen and it is plain text."""
         if not all(self._is_chosen(touch) and touch.old_path == path for touch in self._touches[path]):
+            return None
+        if any(touch.commit.checkpoint.id in self._merges for touch in self._touches[path]):
             return None
         store, commits = self.source.store, self.selection.commits
         sides = [file_at(store, commit.tree, path) for commit in (commits[0], commits[-1])]

@@ -21,7 +21,7 @@ class Scope(Struct, frozen=True):
     base: str = ""
     """Instead, everybody's changes since the branch left this git ref."""
     with_person: bool = False
-    """Also the person's edits, which `base` always includes."""
+    """Also the person's edits and what was merged, which `base` always includes."""
 
 
 LAST_TURN = -1
@@ -40,6 +40,8 @@ class Author(Struct, frozen=True):
     """The command, or what the file tool did."""
     checkpoint: str = ""
     """Empty for a change that is older than the history."""
+    is_merged: bool = False
+    """It came from an existing commit, which `label` names."""
 
     @property
     def call(self) -> str:

@@ -87,12 +87,13 @@ def _print(review: Review, *, as_json: bool) -> None:
 
 def _json(hunk: Hunk) -> str:
     author = hunk.author
+    who = "merge" if author.is_merged else "person" if author.is_person else "agent"
     fields = {
         "id": hunk.id,
         "path": hunk.path,
-        "turn": None if author.is_person else author.turn,
-        "step": None if author.is_person else author.checkpoint,
-        "author": "person" if author.is_person else "agent",
+        "turn": author.turn if who == "agent" else None,
+        "step": author.checkpoint if who == "agent" else None,
+        "author": who,
         "session": author.session,
         "call": author.call,
         "agent": author.principal,
@@ -117,4 +118,6 @@ def _text(hunk: Hunk) -> str:
 def _credit(author: Author) -> str:
     if author.is_person:
         return "yours"
+    if author.is_merged:
+        return author.label
     return "  ".join(filter(None, (f"turn {author.turn}", author.principal, author.label)))
