@@ -3,9 +3,12 @@
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import closing
+from difflib import get_close_matches
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -17,10 +20,13 @@ from sentinel_tui.loop.notify import Notifier
 from sentinel_tui.loop.registries import allow_registries, warn_of_closed_registries
 from sentinel_tui.loop.remote import Remote
 from sentinel_tui.loop.runner import Loop
+from sentinel_tui.printable import printable
 from sentinel_tui.repo.blank import BLANK
+from sentinel_tui.repo.gates import gates_of
 from sentinel_tui.repo.paths import within
 from sentinel_tui.session.alerts import alert
 from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.policy_loader import locations_of
 from sentinel_tui.workspace.workspace import Workspace
 from sentinel_tui.worktrees.entering import workspace_for
 from sentinel_tui.worktrees.removal import leave
@@ -54,7 +60,7 @@ def open_session(workspace: Workspace, options: Options, task: str | None, resum
 
 
 def _path_in_tree(text: str, workspace: Workspace) -> str:
-    """The path of an `--open-gate`, relative to the tree. It need not exist yet."""
+    """The path of an `--open-gate`, relative to the tree. One that would be gated need not exist yet."""
     if not text.strip() or "\0" in text:
         raise UsageError("--open-gate needs a path, such as app/migrations.")
     path = os.path.realpath(os.path.join(workspace.cwd, os.path.expanduser(text)))
@@ -62,7 +68,23 @@ def _path_in_tree(text: str, workspace: Workspace) -> str:
         raise UsageError(f"--open-gate {text!r} is outside the repository, {workspace.root}.")
     if "*" in text and not os.path.lexists(path):
         raise UsageError(f"--open-gate {text!r} is a pattern. Name a file or a folder.")
-    return os.path.relpath(path, workspace.root)
+    relative = os.path.relpath(path, workspace.root)
+    if os.path.lexists(path):
+        return relative
+    gates = gates_of(locations_of(workspace))
+    hint = _likely_meant(path, workspace)
+    if not (gates.on(relative) or gates.on(relative, is_folder=True)):
+        raise UsageError(f"--open-gate {text!r} does not exist, and is no gated path.{hint}")
+    print(printable(f"sentinel: --open-gate {text!r} does not exist yet.{hint}", lines=False), file=sys.stderr)
+    return relative
+
+
+def _likely_meant(path: str, workspace: Workspace) -> str:
+    """A question that names the path with its first missing part corrected, or ''."""
+    folder = next(each for each in Path(path).parents if each.is_dir())
+    missing, *rest = Path(path).relative_to(folder).parts
+    close = get_close_matches(missing, [each.name for each in folder.glob("*")], n=1)
+    return f" Did you mean {os.path.relpath(folder.joinpath(*close, *rest), workspace.cwd)}?" if close else ""
 
 
 def _require_same_task(remote: Remote, given: str | None) -> None:

@@ -4,10 +4,10 @@ from collections import Counter
 
 from msgspec import Struct
 
-from sentinel_tui.cards.answers import REJECTIONS
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.clipping import start_of
 from sentinel_tui.journal import events
+from sentinel_tui.loop.unused_answers import UnusedAnswers
 from sentinel_tui.policy.calls import CHECK_TOOL
 from sentinel_tui.policy.cycles import gist
 from sentinel_tui.spend.limits import Amounts
@@ -70,8 +70,7 @@ class LoopProgress:
         self.lasting: dict[str, None] = {}
         """The commands that may have had an effect which no undo takes back."""
         self.refusals: Counter[str] = Counter()
-        self.allowed_since: set[str] = set()
-        """The refused calls that the person has said yes to, and that have not been tried again."""
+        self.unused_answers = UnusedAnswers()
         self._failure = ""
         self._reset_stuck_counts()
 
@@ -122,10 +121,10 @@ class LoopProgress:
                 self._round_ended(event)
             case events.Parked():
                 self.has_parked = True
+                self.unused_answers.note_question(event)
             case events.Unparked():
                 self._new_answers.add(event.id)
-                if event.value not in REJECTIONS and self._parked_calls.get(event.id) in self.refusals:
-                    self.allowed_since.add(self._parked_calls[event.id])
+                self.unused_answers.note_answer(event)
                 self._reset_stuck_counts()
             case events.Commented():
                 self._reset_stuck_counts()
@@ -153,7 +152,7 @@ class LoopProgress:
     def _decided(self, event: events.Decided) -> None:
         self.round.calls += 1
         call = " ".join(f"{event.tool} {start_of(event.summary, 160)}".split())
-        self.allowed_since.discard(call)
+        self.unused_answers.note_call(event, call)
         if event.allowed:
             self._allowed(event, call)
             return
@@ -197,6 +196,7 @@ class LoopProgress:
                 self.steps.pop(undone, None)
         if note.kind != "step":
             return
+        self.unused_answers.note_step(checkpoint)
         for change in checkpoint.changes:
             self._first_status.setdefault(change.path, change.status)
         if note.lasting:

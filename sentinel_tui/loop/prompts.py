@@ -15,6 +15,7 @@ from sentinel_tui.review.care_tests import is_test_path
 from sentinel_tui.spend.format import dollars, duration
 
 CARRY_ON = "The work was cut short, through no fault of yours. Carry on with the task."
+NEEDS_YOU = "Needs you"
 MAX_IN_HEADLINE = 3
 MAX_NAMED = 12
 
@@ -55,16 +56,21 @@ def to_answer(waiting: int) -> str:
     return f"Answer {counted(waiting, 'question')}"
 
 
-def what_is_left(questions: Sequence[str], why_cut_off: str, *, has_check: bool) -> str:
-    """The headline of a run that is not done, though no check fails. `questions` are the waiting ones' subjects."""
+def what_is_left(questions: Sequence[str], unused: Sequence[str], why_cut_off: str, *, has_check: bool) -> str:
+    """The headline of a run that is not done, though no check fails. `unused` is what was allowed in vain."""
     left = []
     if why_cut_off:
         left.append(f"an attempt was cut off ({why_cut_off}), so work may be missing")
     if questions:
-        subjects = name_some([start_of(" ".join(each.split()), 60) for each in questions], MAX_IN_HEADLINE, "; ")
-        left.append(f"{_questions_wait(len(questions))} ({subjects})")
-    start = "Needs you: the check passes, but" if has_check else "Needs you:"
+        left.append(f"{_questions_wait(len(questions))} ({_in_brief(questions)})")
+    if unused:
+        left.append(f"the agent has not done what you allowed ({_in_brief(unused)})")
+    start = f"{NEEDS_YOU}: the check passes, but" if has_check else f"{NEEDS_YOU}:"
     return f"{start} {', and '.join(left)}."
+
+
+def _in_brief(subjects: Sequence[str]) -> str:
+    return name_some([start_of(" ".join(each.split()), 60) for each in subjects], MAX_IN_HEADLINE, "; ")
 
 
 def also_waiting(count: int) -> str:
@@ -89,7 +95,7 @@ def as_of_now(ended: LoopEnded, waiting: int) -> tuple[str, list[SummaryRow]]:
         headline = "You have answered its questions since it ended. Run it on to finish."
     elif ended.needs_answers and has_answered:
         headline = f"Needs you: {_questions_wait(waiting)}."
-    elif has_answered and headline.startswith("Needs you"):
+    elif has_answered and headline.startswith(NEEDS_YOU):
         headline += " You have answered since."
     rows = []
     for row in ended.rows:
@@ -118,7 +124,7 @@ def facts(
     """How a run's check failed, and what the run spent, changed and was refused."""
     refusals = []
     for call, times in progress.refusals.most_common():
-        if call in progress.allowed_since:
+        if call in progress.unused_answers.allowed_calls:
             continue
         if times > 1:
             call += f" ({times} times)"
@@ -146,7 +152,7 @@ def facts(
         ("Branches and tags", name_some(git.refs, MAX_NAMED, "; ")),
         ("Pushed", name_some(git.pushes, MAX_NAMED)),
         ("Refused", refused),
-        ("You allowed, but the agent did not try again", name_some(sorted(progress.allowed_since), MAX_NAMED, "; ")),
+        ("You allowed, but the agent did not try again", name_some(progress.unused_answers.names, MAX_NAMED, "; ")),
         ("No undo takes back what these did", name_some(list(progress.lasting), MAX_NAMED, "; ")),
     ]
     return [SummaryRow(label, text) for label, text in rows]

@@ -309,13 +309,11 @@ class Loop:
     def _conclusion(self, why_cut_off: str) -> LoopResult:
         """How a run ends whose check passes, or that has none."""
         questions = [parked.card.subject for parked in self._inbox.waiting.values()]
-        if questions or why_cut_off:
-            self._needs_answers = not why_cut_off
-            return "stuck", prompts.what_is_left(questions, why_cut_off, has_check=bool(self._check))
-        headline = "Done: the check passes." if self._check else "Done: the agent finished. There was no check."
-        if self._progress.allowed_since:
-            headline += " The agent did not try again all that you allowed."
-        return "done", headline
+        unused = self._progress.unused_answers.names
+        if questions or unused or why_cut_off:
+            self._needs_answers = not (why_cut_off or unused)
+            return "stuck", prompts.what_is_left(questions, unused, why_cut_off, has_check=bool(self._check))
+        return "done", "Done: the check passes." if self._check else "Done: the agent finished. There was no check."
 
     async def _changed_files(self, paths: set[str]) -> list[str]:
         root, worktrees = self._session.workspace.root, self._session.monitor.worktrees.present()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.journal import events
 from sentinel_tui.journal.cards import Card
-from sentinel_tui.loop.prompts import as_of_now, summary_text
+from sentinel_tui.loop.prompts import NEEDS_YOU, as_of_now, summary_text
 from sentinel_tui.spend.limits import Amounts
 
 State = Literal["starting", "running", "paused", "killed", "done", "failed", "budget", "stuck", "stopped", "needs you"]
@@ -49,8 +49,11 @@ class LoopState:
 
     @property
     def state(self) -> State:
-        if self.end and self.end.needs_answers:
-            return "needs you"
+        if self.end and self.end.outcome == "stuck":
+            if self.higher_limits:
+                return "budget"
+            if self.end.needs_answers or self.end.headline.startswith(NEEDS_YOU):
+                return "needs you"
         if self.end:
             return self.end.outcome
         if not self.is_alive:

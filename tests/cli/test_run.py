@@ -8,6 +8,7 @@ import subprocess
 import time
 from decimal import Decimal
 
+import msgspec
 import psutil
 import pytest
 
@@ -15,7 +16,8 @@ from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.cards.answers import OPEN_GATE
 from sentinel_tui.cli.run_output import PlainLines
 from sentinel_tui.journal.cards import Card
-from sentinel_tui.journal.events import Parked, ParkedGrant, Unparked
+from sentinel_tui.journal.events import LoopEnded, Parked, ParkedGrant, Unparked
+from sentinel_tui.loop.state import LoopState
 from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.workspace.workspace import Workspace
@@ -154,6 +156,9 @@ def test_an_attempt_that_the_budget_cuts_off_is_not_done_though_the_check_passes
     [ended] = events(ran, "LoopEnded")
     assert "the check passes, but an attempt was cut off" in ended["headline"] and "--budget" in ended["summary"]
     assert KEY not in ran.stdout and "[secret]" in ran.stdout
+    watched = LoopState()
+    watched.add(msgspec.convert(ended, LoopEnded))
+    assert watched.state == "budget"
 
 
 @pytest.mark.parametrize("why", ["No file changed", "same way", "same call"])

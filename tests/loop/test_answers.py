@@ -75,10 +75,28 @@ def test_the_command_offered_after_an_answer_goes_past_the_limit_and_the_summary
         assert start(sentinel, server, *options).returncode == 3
         [parked] = waiting(sentinel)
         offered = sentinel("inbox", parked["id"], "y").stdout.partition("Go on with: sentinel ")[2]
-        summary = sentinel(*offered.split()).stdout
+        resumed = sentinel(*offered.split())
+    summary = resumed.stdout
+    assert resumed.returncode == 4 and "the agent has not done what you allowed" in summary
     assert "Commits: " in summary and "_drop.sql: A new migration." in summary
     assert "You allowed, but the agent did not try again: bash echo x > notes.txt" in summary
     assert "Refused: " not in summary
+
+
+@pytest.mark.parametrize("first", ["echo x > notes.txt", "python -c \"open('notes.txt', 'w')\""])
+def test_a_run_is_not_done_until_a_yes_is_acted_on_in_any_way(sentinel, first):
+    with ModelServer(replies(bash(first), "Refused.", "I leave it.", bash("touch notes.txt"), "Done.")) as server:
+        start(sentinel, server, "--write", "src")
+        [parked] = waiting(sentinel)
+        sentinel("inbox", parked["id"], "y")
+        assert [sentinel("run", "--resume").returncode for _ in range(2)] == [4, 0]
+
+
+@pytest.mark.parametrize(("path", "code"), [("app/migratons", 2), ("ap/migrations", 0)])
+def test_a_mistyped_open_gate_is_pointed_out(sentinel, path, code):
+    with ModelServer(replies("Done.")) as server:
+        ran = start(sentinel, server, "--open-gate", path)
+    assert ran.returncode == code and "Did you mean app/migrations?" in ran.stderr
 
 
 def test_a_generator_that_could_reach_a_database_is_stopped_before_it_writes(sentinel, repo):
