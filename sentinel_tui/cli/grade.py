@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from sentinel_tui.agent_setup.finding import find_setup
 from sentinel_tui.cards.rule_text import with_plain_quotes
 from sentinel_tui.cli.common import add_ask_option, here
 from sentinel_tui.errors import UsageError
@@ -17,9 +18,10 @@ from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.printable import printable
 from sentinel_tui.shell.analyzer import MAX_COMMAND
 from sentinel_tui.shell.types import Segment, stricter
-from sentinel_tui.workspace.config import load_config
-from sentinel_tui.workspace.policy_loader import monitor_for
+from sentinel_tui.workspace.config import chosen_agent, load_config
+from sentinel_tui.workspace.policy_loader import monitor_for, repository_rules
 from sentinel_tui.workspace.rules.replay import command_call, replay
+from sentinel_tui.workspace.trust import allowed
 from sentinel_tui.workspace.workspace import Workspace
 
 MAX_SCRIPT_LINES = 12
@@ -32,6 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--json", action="store_true", help="one JSON object: verdict, grade, shapes, reason")
     add("--replay", metavar="FILE", help='grade each JSON line of FILE (- for standard input), then answer "always"')
     add("--contained", action="store_true", help="assume that commands run in the sandbox")
+    add("--agent", metavar="NAME", help="use this agent's trusted set-up (default: your usual agent's)")
     add_ask_option(parser)
     add("--root", metavar="DIR", help="the repository to grade in, which need not exist (default: this one)")
 
@@ -57,7 +60,11 @@ def run(arguments: Namespace) -> int:
     if command == "-":
         # One byte past the limit is enough for the monitor to refuse it.
         command = sys.stdin.buffer.read(MAX_COMMAND + 1).decode(errors="surrogateescape")
-    monitor = monitor_for(workspace)
+    config = load_config(workspace)
+    agent = chosen_agent(arguments.agent or config.agent or "builtin", config).name
+    rules = repository_rules(workspace, agent)
+    rules.allow(allowed(workspace, find_setup(agent, workspace.root, workspace.cwd)).rules)
+    monitor = monitor_for(workspace, rules)
     for problem in monitor.problems():
         print(f"sentinel: {printable(problem)}", file=sys.stderr)
     verdict = monitor.judge(command_call(command), context)

@@ -60,9 +60,9 @@ def catalog_of(workspace: Workspace) -> ProgramCatalog:
         raise SessionError(str(error)) from error
 
 
-def monitor_for(workspace: Workspace) -> Monitor:
+def monitor_for(workspace: Workspace, rules: RepositoryRules | None = None) -> Monitor:
     """A monitor with the default authority, for use outside a session."""
-    ledgers = [*ledgers_of(workspace), repository_rules(workspace)]
+    ledgers = [*ledgers_of(workspace), rules or repository_rules(workspace)]
     return Monitor(locations_of(workspace), ledgers, catalog_of(workspace), environment=workspace.environment)
 
 

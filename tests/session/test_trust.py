@@ -10,6 +10,7 @@ from sentinel_tui.journal.events import Asked, Noticed
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.session.session import Session
+from tests.support.command import run_sentinel
 from tests.support.driver import Driver, bash
 from tests.support.model_server import replies
 from tests.support.repo import git, write_files
@@ -98,3 +99,14 @@ async def test_a_first_run_offers_to_import_once(drive, workspace):
         async with driver:
             assert [card.subject for card in driver.cards] == expected
     assert [rule.target for rule in Ledger(workspace.user_ledger_file).contents().denied] == ["git push"]
+
+
+def test_grade_follows_the_allow_rules_once_they_are_trusted(repo, environment):
+    write_files(repo, {".claude/settings.json": json.dumps({"permissions": {"allow": ["Bash(cargo test:*)"]}})})
+
+    def verdict(agent):
+        return run_sentinel(repo, environment, "grade", "cargo test", "--agent", agent).stdout.partition(" ")[0]
+
+    assert verdict("claude") == "ask"
+    run_sentinel(repo, environment, "trust", "--yes")
+    assert (verdict("claude"), verdict("codex")) == ("allow", "ask")
