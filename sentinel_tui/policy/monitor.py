@@ -238,11 +238,14 @@ class Monitor:
 
     def unheld_registries(self) -> list[Registry]:
         """The repository's registries that package managers would be asked about."""
+        return self.host_rules().unheld_in_use(self.locations.root)
+
+    def host_rules(self) -> HostRules:
+        """Those of the ledgers and the ceiling, as they are now."""
         ledgers = [ledger.contents() for ledger in self.ledgers]
         ceiling = self.authority.ceiling
         grants = Grants(ceiling, ledgers, self.locations, self._setup.catalog)
-        hosts = HostRules(self._setup.network.registries, ledgers, grants, ceiling.targets("gate"))
-        return hosts.unheld_in_use(self.locations.root)
+        return HostRules(self._setup.network.registries, ledgers, grants, ceiling.targets("gate"))
 
     def segments(self, command: str, cwd: str = "") -> Sequence[Segment]:
         """Parses a command that is no call, such as one in a grant. Raises TooLarge past a limit."""

@@ -29,11 +29,13 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.policy.after_check import is_guarded
 from sentinel_tui.policy.hook_check import overreach_of_hooks
+from sentinel_tui.policy.hosts import for_host
 from sentinel_tui.repo.environment import without_provider_keys
 from sentinel_tui.repo.git import git_program
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.sandbox import process
 from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.network.connection import Connection, ConnectionAnswer, host_target
 from sentinel_tui.sandbox.profile import Program, SandboxProfile
 from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.workspace.policy_loader import monitor_for
@@ -96,6 +98,8 @@ class ContainedGit:
             guarded=partial(is_guarded, locations, Protection(locations)),
         )
         self._sandbox = build_sandbox(workspace, locations)
+        self._sandbox.on_connection = self._decide_connection
+        self._unallowed_hosts: dict[str, None] = {}
         self._reaper = Reaper(workspace.state)
         self._redactor = Redactor(workspace.environment, workspace.root)
         self._cleanup = AsyncExitStack()
@@ -159,7 +163,12 @@ class ContainedGit:
         finally:
             left = await self._sandbox.leave(sandboxed, result.output, ok=result.ok)
         self.warnings += left.warnings
-        return GitResult(result.exit_code, result.output, tuple(left.blocked))
+        hosts, self._unallowed_hosts = self._unallowed_hosts, {}
+        output = result.output
+        if not result.ok:
+            for host in hosts:
+                output += f"\nA hook wanted to reach {host}. To let it: sentinel ledger add --host {shlex.quote(host)}"
+        return GitResult(result.exit_code, self._redactor.in_text(output), tuple(left.blocked))
 
     async def finish(self, expected: str = "") -> list[Checkpoint]:
         """Ends the step and judges it. `expected` is the id of the commit or tree that the person agreed to.
@@ -192,6 +201,16 @@ class ContainedGit:
                 await _to_the_end(undo)
         except HistoryError as error:
             raise SessionError(f"Checkpoint {ids[-1][:7]} has to be undone, and that failed. {error}") from error
+
+    async def _decide_connection(self, connection: Connection) -> ConnectionAnswer:
+        """A hook gets the hosts that the ledger gives to every program."""
+        hosts, target = self._monitor.host_rules(), host_target(connection.host, connection.port)
+        if hosts.denial_of(connection.host, connection.port) or self._monitor.problems():
+            return ConnectionAnswer(is_allowed=False, reason="A deny rule may cover it.")
+        if hosts.why_held(for_host(target, "", ""), needs_port=connection.is_local):
+            return ConnectionAnswer(is_allowed=True, local_addresses=hosts.local_addresses(connection.port, ""))
+        self._unallowed_hosts[target] = None
+        return ConnectionAnswer(is_allowed=False, reason="No rule allows it.")
 
     def _begin(self) -> None:
         self._history.take(PERSONS_EDITS, scan=True)

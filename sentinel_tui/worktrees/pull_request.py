@@ -79,7 +79,7 @@ async def _run_push_hook(
     update = f"refs/heads/{branch} {commit} refs/heads/{branch} {pushed or '0' * len(commit)}"
     command = shlex.join([str(hook), destination.remote, destination.url])
     text = f"printf '%s\\n' {shlex.quote(update)} | {command}"
-    # The hook has no network, so Git LFS files are uploaded with the push.
+    # The hook has no logins, so Git LFS files are uploaded with the push.
     require(await git.run_text(text, variables={"GIT_LFS_SKIP_PUSH": "1"}), "The pre-push hook")
 
 

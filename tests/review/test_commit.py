@@ -1,7 +1,10 @@
 import asyncio
 import random
 import subprocess
+import threading
 from contextlib import closing, contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from textual.app import App
@@ -17,6 +20,7 @@ from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.ui.review.commit_dialog import CommitDialog
 from sentinel_tui.workspace.contained_git import NeedsConsent, StepRefused
 from sentinel_tui.workspace.workspace import Workspace
+from tests.support.command import run_sentinel
 from tests.support.repo import git, write_files
 from tests.support.tracing import traced_box
 
@@ -108,6 +112,22 @@ async def test_only_the_chosen_hunks_are_committed_and_one_undo_takes_them_back(
     [step] = [each for each in changes.history.log() if each.note.label == "Commit: #1 Do it"]
     changes.history.apply(changes.history.plan_undo([step.id]))
     assert (git(repo, "status", "--porcelain"), git(repo, "rev-parse", "HEAD"), git(repo, "ls-files", "-s")) == before
+
+
+async def test_a_hook_reaches_a_host_once_the_ledger_allows_it(workspace, repo, changes):
+    with agents_step(changes):
+        write_files(repo, {"a.txt": numbered(n2="yes")})
+    review, hunks = all_hunks(changes)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=repo)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        host = f"localhost:{server.server_port}"
+        set_hook(repo, f"curl -fsS --noproxy '' http://{host}/a.txt")
+        refused = await commit_hunks(workspace, review, hunks, "Do it")
+        run_sentinel(repo, workspace.environment, "ledger", "add", "--host", host)
+        allowed = await commit_hunks(workspace, review, hunks, "Do it")
+        server.shutdown()
+    assert not refused.commit and f"sentinel ledger add --host {host}" in refused.output
+    assert allowed.commit, allowed.output
 
 
 async def test_hooks_that_fail_or_go_too_far_commit_nothing(workspace, repo, changes):
