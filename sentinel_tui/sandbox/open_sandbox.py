@@ -21,6 +21,7 @@ from sentinel_tui.sandbox.backend import Backend, Launch, Seal
 from sentinel_tui.sandbox.broker.server import Broker, runs_git
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.command_variables import CommandVariables
+from sentinel_tui.sandbox.copies import left_out_of_copies
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, kept_apart, losses_prevented, reads_prevented
 from sentinel_tui.sandbox.env_covers import EnvCover, cover_env_files
 from sentinel_tui.sandbox.git_exclusions import GitExclusions
@@ -397,7 +398,8 @@ class OpenSandbox:
         warnings += self._release(mark)
         if running.profile.writes_git and not running.rules:
             self._git.keep_upstream(running.command, output, self.session_tmp.folder)
-        return SandboxResult(blocked, warnings, notes)
+        lacking = left_out_of_copies(running.profile, self._locations.root)
+        return SandboxResult(blocked, warnings + lacking, notes + lacking)
 
     def _release(self, mark: str) -> list[str]:
         """Takes away all that was set up for one command. Returns warnings."""

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.journal.events import Finished, Parked
+from sentinel_tui.journal.events import Finished, Noticed, Parked
 from sentinel_tui.journal.options import Options
 from sentinel_tui.session.session import Session
 from tests.support.driver import Driver, bash
@@ -64,6 +64,21 @@ async def test_sweeping_the_tree_brings_no_card_and_leaves_the_file_on_offer(dri
     assert swept.ok and ".env" not in swept.output
     assert LOADED in loaded.output
     assert [card.subject for card in driver.cards] == ["sh sweep.sh && python app.py"]
+
+
+async def test_both_are_told_that_an_archive_lacks_a_secret(workspace):
+    heard, steps = [], replies(bash("grep -r print ."), bash("tar cf all.tar ."), Reply("Done."))
+    options = Options(agent="builtin", write=(".",), ask="irreversible")
+
+    def script(request):
+        heard.append(repr(request))
+        return steps(request)
+
+    async with Driver(Session(workspace, options, script=script)) as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+    [told] = [event.text for event in driver.of(Noticed) if "archive" in event.text]
+    assert "hid .env" in told and told in heard[-1]
 
 
 async def test_in_a_loop_the_open_fails_and_the_question_is_parked(workspace):
