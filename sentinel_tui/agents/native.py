@@ -91,6 +91,9 @@ class NativeHost(Host, Protocol):
     def note_model(self, name: str) -> None:
         """The main agent now uses this model: it has become known, or the person chose another."""
 
+    def note_planning(self, *, is_on: bool) -> None:
+        """The person has the agent's own plan mode on, or off. The monitor holds the next call to it."""
+
 
 class NativeAgent(Agent, Protocol):
     """An agent on the person's terminal. Nothing in Sentinel's process may read or write that terminal meanwhile.

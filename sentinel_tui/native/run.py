@@ -17,7 +17,7 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.loop.viewers import Viewers
 from sentinel_tui.native.pane import WatchPane
-from sentinel_tui.native.terminal import Terminal
+from sentinel_tui.native.terminal import Terminal, reset_if_killed
 from sentinel_tui.native.view import NativeView
 from sentinel_tui.native.wording import fault_words, summary
 from sentinel_tui.session.opening import agent_for, id_and_options
@@ -57,10 +57,11 @@ class NativeRun:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGHUP, *KEYBOARD_SIGNALS):
             loop.add_signal_handler(number, self._on_signal, number)
-        try:
-            await self._supervise_until_told_to_end()
-        finally:
-            await self._close()
+        with reset_if_killed():
+            try:
+                await self._supervise_until_told_to_end()
+            finally:
+                await self._close()
         self._say_parting_words()
         return self._exit_status()
 

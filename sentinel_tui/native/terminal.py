@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import subprocess
 import termios
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from sentinel_tui.agents.native import PlainCard, Reply
 from sentinel_tui.printable import printable
@@ -17,6 +19,20 @@ RESET = (
     "\x1b[?1004l\x1b[?2004l\x1b[?2026l\x1b[?2031l"  # Focus reports, bracketed paste, held output, theme reports.
     "\x1b[0m\x1b[?7h\x1b[?25h\r\n"
 )
+KILLED = "Sentinel was killed, and its agent with it. Press Enter for your prompt.\r\n"
+
+
+@contextmanager
+def reset_if_killed() -> Iterator[None]:
+    """A shell waits on a pipe that only this process holds. It leaves the terminal's modes to the person's shell."""
+    # The pause lets the agent be ended first.
+    script = 'read -r _ || { sleep 0.5; printf %s "$0"; }'
+    command = ["/bin/sh", "-c", script, RESET + KILLED]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd="/", env={}, start_new_session=True) as watcher:
+        try:
+            yield
+        finally:
+            watcher.kill()
 
 
 class Terminal:

@@ -45,3 +45,6 @@ class NativeSessionHost(SessionHost):
 
     def note_model(self, name: str) -> None:
         self._on_model(name)
+
+    def note_planning(self, *, is_on: bool) -> None:
+        self._planning.follow(is_on=is_on)

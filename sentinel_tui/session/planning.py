@@ -65,6 +65,7 @@ class Planning:
         self._send = send
         self._told: Agent | None = None
         """The agent whose own plan mode is on. That of one started since is off."""
+        self._is_led_by_agent = False
         self._telling = asyncio.Lock()
         self._last_reply = ""
         self._review: asyncio.Task[None] | None = None
@@ -92,6 +93,12 @@ class Planning:
         self.withdraw_card()
         if self._has_own_mode:
             self._spawn(self._tell_agent())
+
+    def follow(self, *, is_on: bool) -> None:
+        """The person chose the mode in the agent's own screen, which tells the model and takes the plan."""
+        self._is_led_by_agent = True
+        if is_on != self.is_on:
+            self._switch(is_on=is_on)
 
     async def before_prompt(self) -> None:
         if self._has_own_mode:
@@ -134,7 +141,8 @@ class Planning:
 
     def _note(self, note: str) -> None:
         self._notes.discard((ON_NOTE, OFF_NOTE))
-        self._notes.add([note])
+        if not self._is_led_by_agent:
+            self._notes.add([note])
 
     def _hear(self, event: Event) -> None:
         match event:
@@ -147,7 +155,7 @@ class Planning:
                 self._last_reply = ""
             case TurnEnded(ending="done") if self.is_on and not self._has_own_mode and _may_be_plan(self._last_reply):
                 # A session that is closing would wait for this card for ever.
-                if not self._current_turn().is_stopping:
+                if not (self._current_turn().is_stopping or self._is_led_by_agent):
                     self._review = self._spawn(self._review_reply(self._last_reply))
 
     async def _review_reply(self, reply: str) -> None:

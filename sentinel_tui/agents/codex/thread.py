@@ -31,6 +31,7 @@ class Thread:
         self.model: str = opened["model"]
         self.tier: str = opened.get("serviceTier") or ""
         self.effort: str | None = opened.get("reasoningEffort")
+        self.is_planning = False
         self.turn = ""
         self.answer = ""
         self.proposed_plan = ""
@@ -53,10 +54,12 @@ class Thread:
         await self._follow(link, "turn/start", **fields)
 
     def note_choices(self, fields: Message) -> None:
-        """Takes the model and the tier from a `turn/start` of Codex's own screen."""
+        """Takes the model, the tier and the mode from a `turn/start` of Codex's own screen."""
         mode = (fields.get("collaborationMode") or {}).get("settings") or {}
         self.model = mode.get("model") or fields.get("model") or self.model
         self.tier = fields.get("serviceTier", self.tier) or ""
+        if fields.get("collaborationMode"):
+            self.is_planning = chooses_planning(fields)
 
     async def choose(self, link: Link, model: str, effort: str | None) -> None:
         await link.request("thread/settings/update", threadId=self.id, model=model, effort=effort)
@@ -150,6 +153,10 @@ class Thread:
                 self._host.note_todos([_todo(step) for step in steps])
             case "error", {"willRetry": True, "error": error}:
                 self._host.notify(f"The request failed, and Codex tries again: {error['message']}")
+
+
+def chooses_planning(fields: Message) -> bool:
+    return bool((fields.get("collaborationMode") or {}).get("mode") == "plan")
 
 
 def _todo(step: Message) -> Todo:

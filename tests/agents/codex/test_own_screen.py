@@ -65,6 +65,20 @@ async def test_its_own_commands_and_a_long_card(rig):
     assert "the parser" in heard(rig) and "The user rejected this" in heard(rig)
 
 
+@pytest.mark.third_party
+async def test_its_plan_mode_binds_the_monitor(rig):
+    rig.use_own_screen()
+    async with session(rig) as driver:
+        screen = driver.session.screen
+        await driver.session.until(lambda: "$10.00" in screen.text)
+        for is_planning in (True, False):
+            screen.type("\x1b[Z")  # Shift+Tab
+            await driver.session.until(lambda on=is_planning: ("Plan mode" in screen.text.rstrip()[-300:]) == on)
+            script(rig, rig.bash("touch made"))
+            await driver.turn("Create the file made")
+            assert (rig.repo / "made").exists() != is_planning
+
+
 async def test_only_the_token_lets_a_screen_in_and_an_instant_or_stray_answer_does_not_count(monkeypatch):
     async def answer(request):
         return {"result": {}}

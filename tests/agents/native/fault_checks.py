@@ -101,3 +101,4 @@ async def check_nothing_runs_or_lives_on_once_sentinel_is_killed(rig, driver):
     os.kill(sentinel.pid, signal.SIGKILL)
     await asyncio.to_thread(wait_until, lambda: not any(map(alive, family)))
     assert changes(rig) == ["?? pid"]
+    await asyncio.to_thread(wait_until, lambda: "Sentinel was killed" in driver.session.screen.text)

@@ -17,7 +17,7 @@ from sentinel_tui.agents.codex.native import arguments, prompts, requests
 from sentinel_tui.agents.codex.native.display import Display, as_written, new_turn, without_our_hooks
 from sentinel_tui.agents.codex.native.screen_link import TOKEN, ScreenLink
 from sentinel_tui.agents.codex.server import CodexServer
-from sentinel_tui.agents.codex.thread import Thread
+from sentinel_tui.agents.codex.thread import Thread, chooses_planning
 from sentinel_tui.agents.native import NativeHost, PlainCard, Reply
 from sentinel_tui.agents.protocol import AgentError, Setup
 from sentinel_tui.agents.tasks import TaskSet
@@ -132,6 +132,8 @@ class NativeCodex(CodexServer):
                 raise AgentError("Sentinel decides what runs here.", "Start it with --ask or --write to change that.")
             case "thread/settings/update":
                 result = await self._link.request(method, **requests.allowed_fields(method, params))
+                if chooses_planning(params):
+                    self._host.note_planning(is_on=True)
             case "turn/start":
                 fields = requests.allowed_fields(method, params)
                 result = {"turn": self._hold(params, requests.message_text(params), fields)}
@@ -179,6 +181,7 @@ class NativeCodex(CodexServer):
         self._main = thread
         self._host.note_model(thread.model)
         self._host.note_pricing(tier=thread.tier)
+        self._host.note_planning(is_on=thread.is_planning)
 
     def _thread_of(self, params: Message) -> Thread:
         if params["threadId"] not in self._threads:
