@@ -56,16 +56,18 @@ def ready_length(held: bytes, end_length: int = 0) -> int:
 
 
 def blanked_after_cuts(host: Host, text: str) -> str:
-    """For text that an agent has already shortened. The word at a cut goes too, since it may be part of a secret."""
+    """For text that an agent has already shortened. What is next to a cut goes too: it may be part of a secret."""
     text = host.redact(text)
     for mark in _ENDS_AT_CUT:
         pieces = re.split(f"({mark})", text)
         for place in range(0, len(pieces) - 1, 2):
             piece = pieces[place]
-            pieces[place] = piece[:-_MAX_PART] + re.sub(r"\S+\Z", "", piece[-_MAX_PART:])
+            # In a short line, the mark is more likely the file's own text than a cut.
+            last = r".+\Z" if len(piece.rpartition("\n")[2]) > 2 * _MAX_PART else r"\S+\Z"
+            pieces[place] = piece[:-_MAX_PART] + re.sub(last, "", piece[-_MAX_PART:])
         text = "".join(pieces)
     for mark in _STARTS_AT_CUT:
-        text = re.sub(rf"({mark})\S{{1,{_MAX_PART}}}", r"\1", text)
+        text = re.sub(rf"({mark}).{{1,{_MAX_PART}}}", r"\1", text)
     return text
 
 
