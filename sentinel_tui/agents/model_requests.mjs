@@ -92,6 +92,7 @@ class Reply {
     for (const [name, count] of Object.entries(usage ?? {})) report.usage[name] = count ?? report.usage[name]
     report.hasBegun = true
     report.tier = whole.service_tier ?? report.tier
+    report.searches = event.candidates?.[0]?.groundingMetadata?.webSearchQueries?.length ?? report.searches
     if (typeof usage?.cost === "number") {
       // With the user's own key for a provider, OpenRouter's cost is only its fee.
       report.cost = usage.cost + ((usage.is_byok && usage.cost_details?.upstream_inference_cost) || 0)
@@ -110,8 +111,8 @@ class Reply {
 }
 
 // Waits for a reservation, and lowers the output limit in `payload` to what was reserved. Throws where there is none.
-// `about` has `model`, and may have `isPlan`, `isSigned` where the payload cannot change, the model's `longestReply`,
-// and `limitPath`, where a limit can be added to a payload that has none.
+// `about` has `model`, and may have `server`, `isPlan`, `isSigned` where the payload cannot change, the model's
+// `longestReply`, and `limitPath`, where a limit can be added to a payload that has none.
 export async function reserve(ask, payload, about, signal) {
   const { limitPath, longestReply, isSigned, ...details } = about
   const [holder, field] = findLimit(payload) ?? (limitPath ? locate(payload, limitPath) : [])
@@ -131,6 +132,11 @@ export async function reserve(ask, payload, about, signal) {
     fitThinking(payload, cap)
   }
   return reply
+}
+
+// Without the rest of the address, which may hold a key.
+export function originOf(url) {
+  return URL.canParse(url) ? new URL(url).origin : ""
 }
 
 // An error with its causes, whose codes tell whether the request left the machine.

@@ -41,6 +41,8 @@ class ModelRequests:
         prompt = Counter((digest, size) for digest, size in request["pieces"])
         self._host.note_subscription(pays=bool(request.get("isPlan")))
         self._host.note_pricing(tier=request.get("tier") or "")
+        if server := request.get("server"):
+            self._host.note_server(request["model"], server)
         cap = await self._host.reserve(
             request["request"],
             request["model"],
@@ -85,7 +87,7 @@ class ModelRequests:
             self.sizes.counted(reserved.prompt, usage)
         # The counts in a stream are final only at its end.
         if usage.total and reply.get("isWhole"):
-            self._host.used(request, reserved.principal, reserved.model, usage, extras=_extras(reply))
+            self._host.used(request, reserved.principal, reserved.model, usage, extras=_extras(reply, reserved.model))
         elif _was_free(reply):
             self._host.used(request, reserved.principal, reserved.model, Usage())
         else:
@@ -105,8 +107,11 @@ def _was_free(reply: Message) -> bool:
     return bool(reply.get("isUnsent") or reply.get("status") or _NEVER_SENT.search(reply.get("failure") or ""))
 
 
-def _extras(reply: Message) -> Extras:
+def _extras(reply: Message, model: str) -> Extras:
     cost = None
     if "cost" in reply:
         cost = Decimal(str(reply["cost"]))
-    return Extras(tier=reply.get("tier") or "", reported_cost=cost)
+    searches = reply.get("searches", 0)
+    if "gemini-2" in model:
+        searches = min(searches, 1)  # Google bills these models by the request, and later ones by the query.
+    return Extras(tier=reply.get("tier") or "", searches=searches, reported_cost=cost)

@@ -253,6 +253,9 @@ class Host(Protocol):
     def note_pricing(self, *, tier: str = "", region: str = "") -> None:
         """Sets the tier and region (see `Extras`) of reservations, and of each `used` that names none."""
 
+    def note_server(self, model: str, url: str) -> None:
+        """Says where requests for the model go, which bears on its price."""
+
     def note_context(self, used: int, window: int | None) -> None:
         """Says how many tokens the main conversation now takes, and how many the model can hold if that is known."""
 

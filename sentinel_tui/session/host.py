@@ -171,6 +171,9 @@ class SessionHost:
     def note_pricing(self, *, tier: str = "", region: str = "") -> None:
         self._budget_enforcer.note_pricing(tier=tier, region=region)
 
+    def note_server(self, model: str, url: str) -> None:
+        self._budget_enforcer.note_server(model, url)
+
     def note_context(self, used: int, window: int | None) -> None:
         self._bus.emit(ContextMeasured(used, window))
 

@@ -165,6 +165,9 @@ class LimitEnforcer(ABC):
         self._prices.tier = tier
         self._prices.region = region
 
+    def note_server(self, model: str, url: str) -> None:
+        self._prices.servers[model] = url
+
     def has_turn_left(self) -> bool:
         """A forecast, from what is stored now. `begin_turn` decides."""
         try:

@@ -60,7 +60,9 @@ class Prices:
         server: str | None = None,
     ) -> None:
         """`given` is for the main model, and for any other that has no price. `table` is by model."""
-        self._is_local = is_this_machine(urlsplit(server or "").hostname or "")
+        self._server = server or ""
+        self.servers: dict[str, str] = {}
+        """By model, where an agent's own settings choose the server."""
         self._given = Price(*given) if given else None
         self._table = {plain_name(name): price for name, price in (table or {}).items()}
         self._markups: dict[str, Decimal] = {}
@@ -125,7 +127,8 @@ class Prices:
 
     def _listing(self, model: str) -> Listing | None:
         """A server on this machine may well run an open model for nothing. Any other, it can only pass on."""
-        if self._is_local and "/" in model and not re.search(_CLOSED_OR_ROUTED, model, re.IGNORECASE):
+        is_local = is_this_machine(urlsplit(self.servers.get(model, self._server)).hostname or "")
+        if is_local and "/" in model and not re.search(_CLOSED_OR_ROUTED, model, re.IGNORECASE):
             return None
         return listing(model)
 

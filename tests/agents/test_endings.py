@@ -53,7 +53,7 @@ class Listener:
     def said(self, *_, **__):
         pass
 
-    save_conversation = note_subscription = note_pricing = note_context = said
+    save_conversation = note_subscription = note_pricing = note_server = note_context = said
 
     def redact(self, output):
         return output

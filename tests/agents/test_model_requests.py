@@ -60,6 +60,33 @@ async def test_a_chatgpt_plan_is_known_as_one(rig):
 
 
 @pytest.mark.third_party
+@pytest.mark.parametrize("name", ["pi", "opencode"])
+async def test_an_open_model_on_this_machine_gets_no_providers_price(rig, name):
+    model = "qwen/qwen3-coder"
+    if name == "pi":
+        provider = {"baseUrl": rig.server.openai_url, "api": "openai-completions", "apiKey": "dummy-key-for-tests"}
+        providers = {"scripted": provider | {"models": [{"id": model}]}}
+        write_files(rig.home, {".pi/agent/models.json": json.dumps({"providers": providers})})
+    else:
+        use_provider(rig, models={model: {}})
+    rig.options["model"] = f"scripted/{model}"
+    script(rig, Reply("Hello.", usage=Usage(input=900, output=50)))
+    async with session(rig) as driver:
+        await driver.turn("go")
+    assert endings(driver) == ["done"] and not driver.session.meter().cost
+
+
+@pytest.mark.third_party
+@pytest.mark.parametrize("name", ["gemini"])
+async def test_googles_fee_for_a_search_is_charged(rig):
+    grounding = '"groundingMetadata": {"webSearchQueries": ["a", "b"]}, "finishReason"'
+    script(rig, Reworded(lambda text: text.replace('"finishReason"', grounding)))
+    async with session(rig, model="gemini-3-flash-preview") as driver:
+        await driver.turn("go")
+    assert Decimal("0.028") <= driver.session.meter().cost < Decimal("0.04")
+
+
+@pytest.mark.third_party
 @pytest.mark.parametrize("name", ["gemini"])
 async def test_geminis_default_model_keeps_a_budget_and_a_reply_left_for_looping_is_counted(rig):
     script(rig, Reply("word " * 160, usage=Usage(input=900, output=5_000, reasoning=4_800)), Reply("Hello."))

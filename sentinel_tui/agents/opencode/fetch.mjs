@@ -1,5 +1,5 @@
 // Holds OpenCode's model requests where they leave it, so that a retry inside a provider's SDK waits like any other.
-import { describe, reserve } from "../model_requests.mjs"
+import { describe, originOf, reserve } from "../model_requests.mjs"
 
 export const SESSION_HEADER = "x-opencode-session-id"
 
@@ -86,7 +86,8 @@ async function heldFetch(target, options) {
   const { model, ask } = sessions.get(session)
   const text = await new Response(options?.body ?? target.clone().body).text()
   const payload = JSON.parse(text)
-  const details = { session, ...about(target.url ?? target, headers, payload, model) }
+  const url = target.url ?? target
+  const details = { session, server: originOf(url), ...about(url, headers, payload, model) }
   const reply = await reserve(ask, payload, details, options?.signal)
   options?.signal?.addEventListener("abort", () => reply.end().catch(() => {}), { once: true })
   let response

@@ -1,7 +1,7 @@
 // Hands each of Pi's tool calls and model requests to Sentinel. It decides nothing and runs nothing.
 import { createAssistantMessageEventStream, isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
-import { describe, reserve } from "../model_requests.mjs";
+import { describe, originOf, reserve } from "../model_requests.mjs";
 
 // Puts one question to Sentinel. It gives nothing where Sentinel has withdrawn the question.
 export type Ask = (ctx: ExtensionContext, topic: string, details: object, signal?: AbortSignal) => Promise<any>;
@@ -33,7 +33,8 @@ function holdRequest(ask: Ask, ctx: ExtensionContext, model, { completion, ...op
       await reply?.end({ status, failure });
       reply = status = failure = undefined;
       const payload = (await options.onPayload?.(given, ...rest)) ?? given;
-      const about = { model: model.id, longestReply: model.maxTokens, isPlan: isPlan(ctx, model), completion };
+      const { id, baseUrl, maxTokens } = model;
+      const about = { model: id, server: originOf(baseUrl), longestReply: maxTokens, isPlan: isPlan(ctx, model), completion };
       reply = await reserve(askAbout, payload, about, options.signal);
       return payload;
     },
