@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sentinel_tui.checkpoints.file_history import Touch, file_at, replay, touches_by_path
+from sentinel_tui.checkpoints.file_history import Touch, file_at, replay, text_of, touches_by_path
 from sentinel_tui.checkpoints.file_hunks import FileHunks, Source, describe, is_private
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.hunks import Author, ChangedFile, Hunk, Scope
@@ -139,6 +139,12 @@ class Review:
         if path not in self._changes.paths:
             return None, None
         return self._file(path).contents()
+
+    def earlier_contents(self, path: str) -> list[bytes | None]:
+        """For one of `files`, what it held before each change, oldest first. None where that is no text."""
+        with self._history.opened():
+            source, versions = self._changes.source, self._changes.file(path).state.earlier
+            return [text_of(source.store, each.entry, source.read) for each in versions]
 
     def _file(self, path: str) -> FileHunks:
         with self._history.opened():

@@ -16,6 +16,7 @@ from sentinel_tui.repo.git import GitError
 from sentinel_tui.repo.plain_files import read_plain_file
 from sentinel_tui.review.changes import Changes
 from sentinel_tui.review.commit_index import ChosenFile, CommitIndex, Correction
+from sentinel_tui.review.commit_lines import without_hunks
 from sentinel_tui.review.commit_message import template_of
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.workspace.contained_git import ContainedGit
@@ -91,7 +92,7 @@ async def _commit(workspace: Workspace, git: ContainedGit, chosen: list[ChosenFi
     committed = await asyncio.to_thread(index.entries, new_head)
     if altered := sorted({path for path, _ in agreed.items() ^ committed.items()}):
         notes.append(f"A hook changed what was committed of {name_some(altered, MAX_NAMED)}.")
-    if kept := await index.follow(old_head, new_head):
+    if kept := await index.follow(old_head, new_head, chosen):
         notes.append(f"You had staged another version of {name_some(kept, MAX_NAMED)}, which is still staged.")
     changed = _changed_files(await git.finish(tree))
     notes += _on_hooks([path for path in changed if path not in altered])
@@ -124,7 +125,10 @@ def _chosen(review: Review, hunks: Sequence[Hunk], corrections: Sequence[Correct
         if len(own) != len(ids):
             raise SessionError(f"A chosen hunk of {file.path} has changed. Review it again.")
         corrected = [each for each in corrections if each.path == file.path]
-        chosen.append(ChosenFile(file, own, review.contents(file.path)[1], corrected))
+        content = review.contents(file.path)[1]
+        earlier = review.earlier_contents(file.path) if content else []
+        is_all_chosen = earlier[:1] == [without_hunks(content or b"", own)]
+        chosen.append(ChosenFile(file, own, content, corrected, earlier[1:] if is_all_chosen else ()))
     if not chosen:
         raise SessionError("Choose a hunk to commit first.")
     return chosen
@@ -138,7 +142,7 @@ def _check_unchanged(workspace: Workspace, review: Review, chosen: list[ChosenFi
     with closing(Changes(workspace)) as changes:
         now = changes.review(review.scope)
         paths = {each.path for each in now.files}
-        for file, hunks, _, _ in whole:
+        for file, hunks, *_ in whole:
             if file.path not in paths or not {each.id for each in hunks} <= {each.id for each in now.hunks(file.path)}:
                 raise SessionError(f"{file.path} has changed since the review. Review it again.")
 

@@ -41,6 +41,8 @@ class ChosenFile(NamedTuple):
     content: bytes | None
     """As it stood in the review."""
     corrections: Sequence[Correction] = ()
+    halfway: Sequence[bytes | None] = ()
+    """What it held between the chosen changes, if it has no others. `content` replaces any of these."""
 
     @property
     def is_whole(self) -> bool:
@@ -94,20 +96,26 @@ class CommitIndex:
         [tree] = await self._printed([*steps, command("write-tree")], self.variables)
         return tree
 
-    async def follow(self, old_head: str, new_head: str) -> list[str]:
+    async def follow(self, old_head: str, new_head: str, chosen: Sequence[ChosenFile]) -> list[str]:
         """Makes the commit's changes in the person's index. Returns the paths where what they staged is in the way."""
-        updates, kept = await asyncio.to_thread(self._followed, old_head, new_head)
+        updates, kept = await asyncio.to_thread(self._followed, old_head, new_head, chosen)
         refresh = self._git.command("update-index", "-q", "--refresh")
         await self._printed([self._update(updates), f"{{ {refresh} || true; }}"], {})
         return kept
 
-    def _followed(self, old_head: str, new_head: str) -> tuple[dict[str, Entry | None], list[str]]:
+    def _followed(
+        self, old_head: str, new_head: str, chosen: Sequence[ChosenFile]
+    ) -> tuple[dict[str, Entry | None], list[str]]:
         old, new = self.entries(old_head), self.entries(new_head)
         rows = (row.partition("\t") for row in self._repository.run("ls-files", "-s", "-z").split("\0")[:-1])
         staged = {path: Entry(*fields.split()[:2]) for fields, _, path in rows}
         updates: dict[str, Entry | None] = {}
         kept = []
+        halfway = {each.file.path: each.halfway for each in chosen}
         for path in sorted({path for path, _ in old.items() ^ new.items()}):
+            if self._is_halfway(staged.get(path), halfway.get(path, ())):
+                updates[path] = new.get(path)
+                continue
             try:
                 entry = self._with_change(old.get(path), new.get(path), staged.get(path))
             except Overlap:
@@ -132,22 +140,32 @@ class CommitIndex:
         if file.status == "deleted":
             return None
         base = committed.get(file.old_path) or committed.get(file.path)
-        advice = "Choose those too, in the review of the branch, or commit them first."
         if base is None and not (file.status == "added" and chosen.has_lines):
+            advice = "Choose those too, in the review of the branch, or commit them first."
             raise SessionError(f"The earlier lines of {file.path} are in no commit yet. {advice}")
         mode = base.mode if base and not any(each.kind == "mode" for each in chosen.hunks) else file.mode
         id = base.id if base else ""
         try:
-            for before, after in ids.get(file.path, ()):
+            changes = ids.get(file.path, [])
+            if changes and self._is_halfway(base, chosen.halfway):
+                id = changes[0][0]
+            for before, after in changes:
                 id = self._apply(before, after, id)
         except Overlap:
-            raise SessionError(f"A chosen hunk of {file.path} builds on other uncommitted changes. {advice}") from None
+            why = f"A chosen hunk of {file.path} builds on other uncommitted changes, or is partly committed."
+            raise SessionError(f"{why} Choose all of the file in the review of the branch, or use git.") from None
         return Entry(mode, id)
+
+    def _is_halfway(self, entry: Entry | None, halfway: Sequence[bytes | None]) -> bool:
+        """Whether it was committed or staged while the chosen changes were being made."""
+        if not (halfway and entry and entry.mode in _PLAIN_MODES):
+            return False
+        return self._plumbing("cat-file", "blob", entry.id) in halfway
 
     async def _store_filtered(self, chosen: Sequence[ChosenFile]) -> dict[str, list[tuple[str, str]]]:
         """For each file, the ids before and after its hunks and then each correction, once git has filtered them."""
         steps = []
-        for file, hunks, content, corrections in chosen:
+        for file, hunks, content, corrections, _ in chosen:
             versions = [without_hunks(content or b"", hunks), content or b""]
             versions += [version for each in corrections for version in (each.before, each.after)]
             for version in versions:

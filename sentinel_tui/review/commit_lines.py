@@ -1,6 +1,7 @@
 """Makes a change to one version of a file in another version of it, such as the last commit's or the staged one."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
@@ -46,11 +47,14 @@ def apply_change(before: bytes, after: bytes, target: bytes) -> bytes:
             reverted = [*new[: added.start], *old[removed.start : removed.stop], *new[added.stop :]]
             is_there = _distance(new, other) + len(removed) + len(added) <= _distance(reverted, other)
         if not is_there:
-            start = _place(removed, from_old)
-            result += [*other[position:start], *new[added.start : added.stop]]
-            position = start + len(removed)
+            place = _part_there(added, from_new) or _place(removed, from_old)
+            if place.start < position:
+                raise Overlap
+            result += [*other[position : place.start], *new[added.start : added.stop]]
+            position = place.stop
     lines = [*result, *other[position:]][1:-1]
-    if not all(line.endswith(b"\n") for line in lines[:-1]):
+    added_twice = (Counter(lines) - (Counter(other) | Counter(new))).keys() - set(old)
+    if added_twice or not all(line.endswith(b"\n") for line in lines[:-1]):
         raise Overlap
     return b"".join(lines)
 
@@ -95,14 +99,29 @@ def _lies_in(lines: range, matches: _Matches) -> bool:
     return _is_unbroken(range(lines.start - 1, lines.stop + 1), matches)
 
 
-def _place(removed: range, matches: _Matches) -> int:
-    """Where the edit begins in the other version. An insertion needs one of its neighbours there."""
-    if not _is_unbroken(removed, matches):
+def _between(lines: range, matches: _Matches) -> range:
+    """What the other version has between these lines' neighbours. Empty if it lacks either of them."""
+    if lines.start - 1 in matches and lines.stop in matches:
+        return range(matches[lines.start - 1] + 1, matches[lines.stop])
+    return range(0)
+
+
+def _part_there(added: range, matches: _Matches) -> range:
+    """Where the other version has some of the added lines and nothing else, as after a commit halfway through."""
+    there = _between(added, matches)
+    return there if len(there) == sum(each in matches for each in added) else range(0)
+
+
+def _place(removed: range, matches: _Matches) -> range:
+    """What the edit replaces in the other version. An insertion needs a neighbour there, and no rival."""
+    if not _is_unbroken(removed, matches) or (not removed and _between(removed, matches)):
         raise Overlap
     if removed:
-        return matches[removed.start]
-    if removed.start - 1 in matches:
-        return matches[removed.start - 1] + 1
-    if removed.start in matches:
-        return matches[removed.start]
-    raise Overlap
+        start = matches[removed.start]
+    elif removed.start - 1 in matches:
+        start = matches[removed.start - 1] + 1
+    elif removed.start in matches:
+        start = matches[removed.start]
+    else:
+        raise Overlap
+    return range(start, start + len(removed))

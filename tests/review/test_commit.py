@@ -44,12 +44,12 @@ async def changes(workspace, tmp_path):
 
 
 @contextmanager
-def agents_step(changes):
+def agents_step(changes, number=1):
     changes.history.take(CheckpointMetadata("start", session="s"), scan=True)
-    note = CheckpointMetadata("step", "edit", "main", "s", 1, step="s/1")
+    note = CheckpointMetadata("step", "edit", "main", "s", 1, step=f"s/{number}")
     changes.history.begin_step(StepLease(note, ANYWHERE))
     yield
-    changes.history.end_step("s/1", scan=True)
+    changes.history.end_step(note.step, scan=True)
 
 
 def all_hunks(changes):
@@ -77,6 +77,29 @@ def test_a_change_is_made_in_any_other_version():
         assert result == version(in_target | chosen)
     with pytest.raises(Overlap):
         apply_change(b"a\nmine\nc\n", b"a\nagent's\nc\n", b"a\nb\nc\n")
+
+
+def test_lines_that_the_other_version_has_are_not_added_twice():
+    assert apply_change(b"a\n", b"a\ny\nz\n", b"mine\na\ny\n") == b"mine\na\ny\nz\n"
+    for target in (b"a\nearlier\n", b"y\na\n"):
+        with pytest.raises(Overlap):
+            apply_change(b"a\n", b"a\ny\nz\n", target)
+
+
+@pytest.mark.parametrize("command", [("commit", "-qam", "Halfway"), ("add", "-A")])
+async def test_what_was_committed_or_staged_halfway_is_replaced(workspace, repo, changes, command):
+    with agents_step(changes):
+        write_files(repo, {"a.txt": numbered(n2="first") + "y\n", "new.txt": "first\n"})
+        git(repo, "add", "new.txt")
+        git(repo, *command)
+    final = {"a.txt": numbered(n2="second") + "y\nz\n", "new.txt": "second\n"}
+    with agents_step(changes, 2):
+        write_files(repo, final)
+
+    outcome = await commit_hunks(workspace, *all_hunks(changes), "The rest")
+
+    assert {path: git(repo, "show", f"HEAD:{path}") for path in final} == final
+    assert (git(repo, "status", "--porcelain"), outcome.notes) == ("", ())
 
 
 async def test_only_the_chosen_hunks_are_committed_and_one_undo_takes_them_back(workspace, repo, changes):
