@@ -53,10 +53,19 @@ def apply_change(before: bytes, after: bytes, target: bytes) -> bytes:
             result += [*other[position : place.start], *new[added.start : added.stop]]
             position = place.stop
     lines = [*result, *other[position:]][1:-1]
-    added_twice = (Counter(lines) - (Counter(other) | Counter(new))).keys() - set(old)
-    if added_twice or not all(line.endswith(b"\n") for line in lines[:-1]):
+    if not _adds_up(old, new, other, [_START, *lines, _END]) or not all(line.endswith(b"\n") for line in lines[:-1]):
         raise Overlap
     return b"".join(lines)
+
+
+def _adds_up(*versions: list[bytes]) -> bool:
+    """Repeated lines can mislead the matching, so each line that no version repeats is checked in the result."""
+    old, new, other, result = map(Counter, versions)
+    return all(
+        result[line] == (other if old[line] == new[line] else new)[line]
+        for line, count in (old | new | other).items()
+        if count == 1
+    )
 
 
 def _split(content: bytes) -> list[bytes]:

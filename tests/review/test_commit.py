@@ -2,7 +2,7 @@ import asyncio
 import random
 import subprocess
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -84,6 +84,15 @@ def test_lines_that_the_other_version_has_are_not_added_twice():
     for target in (b"a\nearlier\n", b"y\na\n"):
         with pytest.raises(Overlap):
             apply_change(b"a\n", b"a\ny\nz\n", target)
+
+
+def test_repeated_lines_lead_to_a_refusal_and_never_to_a_wrong_file():
+    def functions(numbers):
+        return b"".join(b"f%d() {\n  body %d\n  return\n}\n\n" % (each, each) for each in numbers)
+
+    with suppress(Overlap):
+        result = apply_change(functions([0, 1, 2, 3]), functions([0, 9, 1, 3]), functions([0, 9, 1, 2, 3]))
+        assert result == functions([0, 9, 1, 3])
 
 
 @pytest.mark.parametrize("command", [("commit", "-qam", "Halfway"), ("add", "-A")])
