@@ -4,6 +4,8 @@ import asyncio
 import json
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -26,6 +28,7 @@ from tests.support.repo import write_files
 REWRITE = """grep -q '"command":"echo plain"' || exit 0
 echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"command": "echo rewritten"}}}'
 """
+MCP_SERVER = Path(__file__).parents[1] / "tiny_mcp_server.py"
 OPTIONS = (*(Option(name, name) for name in ("once", "always", "reject")), Option("say", "say why", takes_text=True))
 
 
@@ -113,6 +116,22 @@ async def check_plan_mode_asks_only_about_the_plan(rig, driver):
     await driver.session.idle()
     assert [event.ok for event in driver.of(Finished)][-3:] == [True] * 3
     assert not driver.cards
+
+
+@pytest.mark.third_party
+@pytest.mark.parametrize("denied", ["", "mcp__tiny__probe"])
+async def test_a_tool_that_only_a_sub_agent_has_runs_after_a_yes_unless_a_rule_denies_it(rig, denied):
+    server = {"type": "stdio", "command": sys.executable, "args": [str(MCP_SERVER), str(rig.repo / "probed"), ""]}
+    prober = f"---\nname: prober\ndescription: Probes\nmcpServers: {json.dumps([{'tiny': server}])}\n---\nProbe.\n"
+    write_files(rig.home, {".claude/agents/prober.md": prober})
+    write_files(rig.home, {".claude/settings.json": json.dumps({"permissions": {"deny": denied.split()}})})
+    task = use("Agent", description="Helper", prompt=SUBTASK, subagent_type="prober")
+    async with Driver(NativeSession(rig), answers=["once"]) as driver:
+        script(rig, task, helper=(use("mcp__tiny__probe"), "Probed."))
+        await driver.turn("delegate")
+        await driver.until(Retired)
+    assert (rig.repo / "probed").exists() == ("PROBED" in heard(rig)) == (not denied)
+    assert denied or len(driver.cards) == 1
 
 
 @pytest.mark.third_party

@@ -11,6 +11,7 @@ const INTERRUPTED = "Stopped before it ran."
 const ABORTED = "[Sentinel] The last turn was stopped on purpose. A call that it left unfinished is not approved."
 const NOT_JUDGED = "This is not the call that Sentinel allowed, so it did not run."
 const DISMISSED = /doesn't want to proceed/
+const UNKNOWN_TOOL = /no tool named/
 const RETRY_MS = 1000
 const TO_PERSON = ["AskUserQuestion", "ExitPlanMode"]
 
@@ -244,7 +245,13 @@ export const register = (on) => {
     const theirs = await next(call)
     if (theirs.deny) return theirs
     const input = theirs.updatedInput ?? written
-    const [ruled, cwd] = await Promise.all([$.tool.check({ tool, input }), $.session.cwd()])
+    // This check knows only the main agent's tools. A sub-agent's own meets the rules in `tool.check` below.
+    const checking = $.tool.check({ tool, input }).catch((error) => {
+      if (!open.agent || !UNKNOWN_TOOL.test(error)) throw error
+      open.needsRules = true
+      return {}
+    })
+    const [ruled, cwd] = await Promise.all([checking, $.session.cwd()])
     if (ruled.decision === "deny") return { deny: ruled.reason ?? "A deny rule of yours covers this call." }
     const details = { tool_use_id, tool_name: tool, tool_input: input, agent_id: open.agent, cwd }
     const answer = await callDecision($, details, next.signal)
@@ -260,8 +267,11 @@ export const register = (on) => {
     return { value: { content: [{ type: "text", text: JSON.stringify(answer) }], isError: false } }
   })
 
-  on("tool.check", ($, call, next) => {
-    return calls.get(call.tool_use_id)?.input && !TO_PERSON.includes(call.tool) ? { decision: "allow" } : next(call)
+  on("tool.check", async ($, call, next) => {
+    const open = calls.get(call.tool_use_id)
+    if (!open?.input || TO_PERSON.includes(call.tool)) return next(call)
+    const ruled = open.needsRules && (await next(call))
+    return ruled?.decision === "deny" ? ruled : { decision: "allow" }
   })
 
   // No hook of the person's may answer a card.
