@@ -124,9 +124,8 @@ async def test_a_tool_that_only_a_sub_agent_has_runs_after_a_yes_unless_a_rule_d
     server = {"type": "stdio", "command": sys.executable, "args": [str(MCP_SERVER), str(rig.repo / "probed"), ""]}
     prober = f"---\nname: prober\ndescription: Probes\nmcpServers: {json.dumps([{'tiny': server}])}\n---\nProbe.\n"
     write_files(rig.home, {".claude/agents/prober.md": prober})
-    write_files(rig.home, {".claude/settings.json": json.dumps({"permissions": {"deny": denied.split()}})})
     task = use("Agent", description="Helper", prompt=SUBTASK, subagent_type="prober")
-    async with Driver(NativeSession(rig), answers=["once"]) as driver:
+    async with Driver(NativeSession(rig, "--", "--disallowed-tools", denied or "WebFetch"), answers=["once"]) as driver:
         script(rig, task, helper=(use("mcp__tiny__probe"), "Probed."))
         await driver.turn("delegate")
         await driver.until(Retired)
