@@ -149,6 +149,18 @@ async def test_the_stand_in_home_has_toolchains_settings_and_caches_of_its_own(b
     assert {name: (home / name).read_text() for name in files} == files and not (home / ".bashrc").exists()
 
 
+@on_portable
+@pytest.mark.parametrize("form", ["storeDir: {}/pnpm/store\n", '{{"storeDir": "{}/pnpm/store"}}'])
+async def test_an_install_and_the_person_each_find_their_own_pnpm_store_recorded(backend, sandbox, repo, home, form):
+    record = "node_modules/.modules.yaml"
+    write_files(repo, {record: form.format(home), ".gitignore": "node_modules\n"})
+    async with sandbox() as box:
+        said = await box.works(f"echo ~; cat {record}", SandboxProfile(is_sealed=True, installs=True))
+        stand_in, _, seen = said.partition("\n")
+        assert stand_in != str(home) and seen == form.format(stand_in)
+        assert (repo / record).read_text() == form.format(home)
+
+
 def test_what_the_lists_cannot_say_is_narrowed(tmp_path):
     names = ("home/.cache/a", "home/notes", "repo/lib/.cache/a", "repo/lib/code")
     write_files(tmp_path, dict.fromkeys(names, ""))

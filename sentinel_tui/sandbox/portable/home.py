@@ -15,6 +15,9 @@ from sentinel_tui.sandbox.session_tmp import remove_tree
 from sentinel_tui.sandbox.settings_copy import without_credentials
 from sentinel_tui.sandbox.toolchains import Toolchains, read_text
 
+STAND_IN_PATTERN = "/stand-in-[0-9a-f]{8}"
+"""How each `top` ends."""
+
 
 class StandInHome:
     """Under `top`, each real path has its stand-in: a link to a toolchain, a copy of settings or a cache of its own.

@@ -4,11 +4,12 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from sentinel_tui.repo.paths import Locations, within, within_any
+from sentinel_tui.repo.paths import Locations, upwards, within, within_any
 from sentinel_tui.sandbox.cache_layer import CacheLayer
 from sentinel_tui.sandbox.mount_table import Access, MountTable
 from sentinel_tui.sandbox.path_index import list_folder
 from sentinel_tui.sandbox.portable.home import StandInHome
+from sentinel_tui.sandbox.portable.pnpm_store import record_store
 from sentinel_tui.sandbox.seal_settings import SealSettings, bytes_in
 from sentinel_tui.sandbox.sealed_view import private_in_system
 from sentinel_tui.sandbox.session_tmp import remove_tree
@@ -56,6 +57,7 @@ class PortableSeal:
         kept = {locations.root, locations.home, scratch, *locations.own, *locations.temp, *found.shown}
         self._private_temp = PrivateTempFiles(self.temp, kept)
         self._shared_temp: set[str] = set()
+        self._installed_in: set[str] = set()
 
     def share_temp_file(self, path: str) -> None:
         self.temp.claim(path)
@@ -82,6 +84,10 @@ class PortableSeal:
             mounts.allow(path)
         for path in home.copies:
             mounts.protect(path)
+        for modules in (f"{folder}/node_modules" for folder in upwards(cwd) if within(folder, self._locations.root)):
+            if mounts.access(modules) == "write":
+                record_store(modules, home.top)
+                self._installed_in.add(modules)
         return f"ulimit -f {self._max_file_bytes >> 10} 2>/dev/null; "
 
     def restrict(self, rules: WriteRules, mounts: MountTable) -> None:
@@ -95,11 +101,17 @@ class PortableSeal:
 
     def tidy(self) -> None:
         self.temp.forget_missing()
+        self._record_real_stores()
 
     def close(self) -> None:
+        self._record_real_stores()
         for home in self._homes.values():
             remove_tree(Path(home.top))
         self._layer.close()
+
+    def _record_real_stores(self) -> None:
+        while self._installed_in:
+            record_store(self._installed_in.pop())
 
     def _home_for(self, mounts: MountTable) -> StandInHome:
         """Commands can change a stand-in, so nothing is added to one. Each set of grants has its own."""
