@@ -251,10 +251,9 @@ class Sandbox:
 
         def make_backend(tracer: "Tracer") -> Backend:
             find = partial(find_program, search_path=environment.get("PATH", ""), is_trusted=is_trusted)
+            decide = self._decide_connection if self.on_connection else None
             return backend_class(name)(
-                Surroundings(
-                    locations, environment, session_tmp.folder, find, tracer, self._decide_connection, self.on_servers
-                )
+                Surroundings(locations, environment, session_tmp.folder, find, tracer, decide, self.on_servers)
             )
 
         with ExitStack() as on_failure:
