@@ -258,7 +258,7 @@ def test_a_node_that_is_too_old_is_named(tmp_path):
     (tmp_path / "bin/node").chmod(0o755)
     with (
         closing(Library(lambda name: f"{tmp_path}/bin/{name}", "linux")) as library,
-        pytest.raises(OSError, match=r"bin/node is v12\.22\.9, and Node 20\.11 is needed"),
+        pytest.raises(namespaces.NoSandbox, match=r"needs Node 20\.11, and .*/node is v12\.22\.9"),
     ):
         library.command_line({}, tmp_path)
 

@@ -84,7 +84,8 @@ def _check_age(node: str) -> None:
     """Ubuntu 22.04 has Node 12, which says only that the syntax is wrong."""
     said = subprocess.run([node, "--version"], capture_output=True, text=True, env={}, check=False).stdout.strip()
     if said and _numbers(said) < _numbers(OLDEST_NODE):
-        raise OSError(f"{node} is {said}, and Node {OLDEST_NODE} is needed. Install one from nodejs.org in /usr/local")
+        need = f"The portable sandbox needs Node {OLDEST_NODE}, and {node} is {said}."
+        raise NoSandbox(f"{need} Install a newer one from nodejs.org into /usr/local.")
 
 
 def _numbers(version: str) -> list[int]:
