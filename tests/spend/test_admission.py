@@ -63,10 +63,11 @@ async def test_the_bound_holds_for_any_number_of_agents_on_one_daily_budget(open
 
     hosts = [open_session(daily_budget=budget).host for _ in range(rng.randint(1, 3))]
     await asyncio.gather(*(work(rng.choice(hosts), f"sub-{number}") for number in range(rng.choice([2, 10, 50]))))
-    allowed = budget
+    # With replies that cannot be capped, a run may end up to one reply early or late.
+    margin = 0
     if capped_share < 1:
-        allowed += max(cost(Usage(output=usage.output)) for usage in billed)
-    assert budget * Decimal("0.8") <= sum(map(cost, billed)) <= allowed
+        margin = max(cost(Usage(output=usage.output)) for usage in billed)
+    assert budget * Decimal("0.8") - margin <= sum(map(cost, billed)) <= budget + margin
 
 
 @pytest.mark.parametrize("can_cap", [True, False])

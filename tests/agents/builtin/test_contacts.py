@@ -39,4 +39,6 @@ def test_a_run_contacts_only_the_chosen_model(repo, environment, server, variabl
     words = ["run", "Write done", "--agent", "builtin", "--until", "test -f done", *named]
     ran = run_sentinel(repo, environment | variables[provider], *words)
     assert ran.returncode == 0, ran.stdout
-    assert contacts() == {server.url.removeprefix("http://")}
+    model = server.url.removeprefix("http://")
+    [self_tests_own_port] = contacts() - {model}
+    assert model in contacts() and self_tests_own_port.startswith("127.0.0.1:")

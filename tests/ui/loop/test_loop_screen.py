@@ -50,7 +50,7 @@ async def test_a_run_is_shown_answered_paused_and_followed_to_its_end(workspace,
             await screen.press("escape", "i")
             await screen.see("migrations/0002_notes.sql")
             await screen.armed()
-            await screen.press("y")
+            await screen.press("n")
             await screen.until(lambda: stored(workspace, events.Unparked) and "inbox" not in screen.text)
             await screen.press("p")
             await screen.see("◆ paused")
