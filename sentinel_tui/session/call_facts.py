@@ -105,7 +105,8 @@ class CallFacts:
         )
 
     def has_unheard_message(self, *, is_check: bool) -> bool:
-        return not is_check and bool(self._current_turn().unheard)
+        turn = self._current_turn()
+        return not is_check and (bool(turn.unheard) or turn.awaits_prompt)
 
     async def _at_risk(self, reading: Reading) -> tuple[str, ...]:
         root, home = self._monitor.locations.root, self._monitor.locations.home

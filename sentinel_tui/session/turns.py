@@ -73,6 +73,8 @@ class Turns:
     def steer(self, message: Prompt) -> None:
         """Adds the message to the turn that runs. If that is too late, or it is a command, it gets its own turn."""
         if not self.current.takes_messages or self.loader.expanded(message.text) != message.text:
+            if self.task is None and not self.lifecycle.resting.is_set():
+                self.current.awaits_prompt = True
             self.send(message)
             return
         self.steering.add(message)
@@ -118,6 +120,7 @@ class Turns:
                 await self._take_turn(self.queue.popleft())
         finally:
             self.task = None
+            self.current.awaits_prompt = False
             self.on_change()
 
     async def _take_turn(self, prompt: Prompt) -> None:
@@ -127,6 +130,7 @@ class Turns:
             prompt,
             is_counted=prompt.continues and previous.is_counted,
             takes_messages=prompt.compaction is None,
+            awaits_prompt=previous.awaits_prompt,
         )
         self.budget_enforcer.declined = False
         self.bus.emit(Prompted(turn.number, prompt.text))
@@ -208,6 +212,7 @@ class Turns:
                 prompting = agent.prompt(prompt.text, self.notes.take(), prompt.images)
             else:
                 prompting = agent.prompt(prompt.text, self.notes.take())
+            turn.awaits_prompt = False
             await self.steering.run(prompting, steers)
             prompts = []
             is_over = self._early_ending(turn) or self.lifecycle.agent is not agent
