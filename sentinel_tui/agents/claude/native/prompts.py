@@ -75,6 +75,9 @@ class Prompts:
         return await self._waits.poll(prompt["id"], partial(self._submit, prompt))
 
     async def _submit(self, prompt: dict[str, Any]) -> object:
+        if not prompt["is_in_turn"]:
+            # It can overtake the report that the last turn was stopped, which would then stop this prompt too.
+            await self._turns.wait_until_idle()
         release = await self._host.submit(prompt["text"], prompt["typed"], during_turn=prompt["is_in_turn"])
         self._notes += release.notes
         if prompt["is_in_turn"] and not release.refusal:

@@ -46,7 +46,7 @@ class ScreenTurns:
         except asyncio.CancelledError:
             if not self._was_interrupted:
                 self.halt()
-                await self._stopped()
+                await self.wait_until_idle()
             raise
         finally:
             self._followed = None
@@ -113,7 +113,7 @@ class ScreenTurns:
         self.is_stopped = True
         self.main_ended(has_subagents=False)
 
-    async def _stopped(self) -> None:
+    async def wait_until_idle(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._main_is_idle.wait(), STOP_SECONDS)
 
