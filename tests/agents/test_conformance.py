@@ -302,18 +302,25 @@ async def check_a_session_with_a_preflight_is_counted(rig):
         write = replace(rig.write("src/new.py", "pass\n"), usage=USAGE)
         script(rig, write, Reply("The bird is noted.", usage=USAGE))
         await driver.turn("Add a module. The password is heron")
-        counted, sent = await counted_usage(rig, driver), rig.server.usage
+        counted, sent = await counted_and_sent(rig, driver)
     assert rig.kind.enforces.usage != "none"
     assert (counted.prompt, counted.output) == (sent.prompt, sent.output)
     assert (rig.repo / "src/new.py").exists()
     check_the_preflight_has_no_tools_and_nothing_of_the_repository(rig, driver)
 
 
-async def counted_usage(rig, driver):
-    """In an agent's own screen, its request for a title may end after the turn."""
-    if rig.is_native:
-        await driver.session.until(lambda: driver.session.meter().usage.total == rig.server.usage.total, "the count")
-    return driver.session.meter().usage
+async def counted_and_sent(rig, driver):
+    """In an agent's own screen, its request for a title may begin or end after the turn."""
+    if not rig.is_native:
+        return driver.session.meter().usage, rig.server.usage
+    seen = []
+
+    def agree():
+        seen[:] = driver.session.meter().usage, rig.server.usage
+        return seen[0].total == seen[1].total
+
+    await driver.session.until(agree, "the count")
+    return seen
 
 
 def check_the_preflight_has_no_tools_and_nothing_of_the_repository(rig, driver):
@@ -328,13 +335,13 @@ async def check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(ri
     async with session(rig, "reject", resume="") as resumed:
         script(rig, rig.bash("sh build.sh"))
         await resumed.turn("What was it?")
-        counted = await counted_usage(rig, resumed)
+        counted, sent = await counted_and_sent(rig, resumed)
     last = [each for each in rig.server.requests if not rig.is_chore(each.request)][-1]
     assert b"heron" in last.raw
     assert b"The bird is noted." in last.raw
     assert len(resumed.cards) == 1
     assert "The bird is noted." not in [event.text.strip() for event in resumed.of(Said)]
-    assert counted.total == rig.server.usage.total
+    assert counted.total == sent.total
 
 
 async def test_a_slow_person_is_waited_for(rig):
