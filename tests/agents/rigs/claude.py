@@ -52,7 +52,11 @@ class ClaudeScreen(Screen):
 
     def dismiss(self):
         time.sleep(ARMING_SECONDS)
-        super().dismiss()
+        self.interrupt()
+
+    def interrupt(self):
+        """Esc in the kitty protocol's form. On a busy machine, a bare one and the next key are read as Alt+key."""
+        self.type("\x1b[27u")
 
     def loosen_permissions(self):
         for mode in ("accept edits on", "auto mode on"):
