@@ -159,12 +159,14 @@ class ToolCalls:
 
     async def _authorize_once(self, call: ToolCall, *, is_check: bool) -> Verdict:
         self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
+        # A message that reaches the agent while this call is judged was still unknown to the model that wrote it.
+        is_outdated = self._facts.has_unheard_message(is_check=is_check)
         try:
             judged = await self._decide(call, is_check=is_check)
             verdict = await self._ask(judged)
             if verdict.is_allowed:
                 await self._contain(Step(call, verdict, self._cwd(call), is_check=is_check), judged.reading)
-                if self._facts.has_unheard_message(is_check=is_check):  # It came while the call was made ready.
+                if is_outdated or self._facts.has_unheard_message(is_check=is_check):
                     await self._abandon(call.id)
                     verdict = outcomes.MESSAGE_FIRST
             elif not is_check:

@@ -87,7 +87,7 @@ class Calls:
     def main_waits_for_subagent(self) -> bool:
         return any(call.principal == MAIN and call.tool in STARTING for call, _ in self._open.values())
 
-    async def before(self, details: Details, *, is_outdated: bool) -> Details:
+    async def before(self, details: Details, *, is_outdated: Callable[[], bool]) -> Details:
         """Answers the SDK's hook. `is_outdated` says that the model wrote the call without the latest prompt."""
         asked = details["tool_input"]
         is_late = "command" in asked and bool((await self._settings()).get("permissions", {}).get("deny"))
@@ -96,19 +96,17 @@ class Calls:
             return self._permission(details["tool_use_id"], asked, is_late=is_late)
         return refusal(decision)
 
-    async def judge(self, details: Details, *, is_outdated: bool = False) -> Decision:
+    async def judge(self, details: Details, *, is_outdated: Callable[[], bool] = lambda: False) -> Decision:
         """An allowed call stays open until `finish`."""
         try:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
             self.unasked.asked(call_id)
-            if is_outdated:
-                raise Unsupervisable("Not run, because the user has sent a new message. Read that first.")
             if tool == "Monitor" and not self.blanking.is_loaded:
                 raise Unsupervisable("Monitor is off while plugins are. Run a background command and read its output.")
             if tool in SPAWNING and not self._meter.is_held:
                 raise Unsupervisable("Sub-agents are off, since their cost cannot be reserved. Do the work yourself.")
             arguments = self.subagent_filter.filter_task(principal, tool, details["tool_input"])
-            decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])
+            decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"], is_outdated)
         except Unsupervisable as reason:
             decision = await self._refuse(details, str(reason))
         except Exception as error:
@@ -238,13 +236,18 @@ class Calls:
         call = unjudged_call(principal, details.get("tool_name"), details.get("tool_input"), self._cwd)
         return await self._host.refuse(call, reason)
 
-    async def _authorize(self, call_id: str, principal: str, tool: str, arguments: Arguments, cwd: str) -> Decision:
+    async def _authorize(
+        self, call_id: str, principal: str, tool: str, arguments: Arguments, cwd: str, is_outdated: Callable[[], bool]
+    ) -> Decision:
         call = await asyncio.to_thread(self._translator.call, call_id, principal, tool, arguments, cwd)
         if tool == "SendMessage" and self._parents.get(arguments["to"]) == principal:
             call = replace(call, effects=())
         leaving = sandbox_exit(tool, arguments)
         if leaving and (await self._settings()).get("sandbox", {}).get("enabled"):
             call = replace(call, effects=(*call.effects, leaving))
+        # After the last wait, since a prompt can be sent during any of them.
+        if is_outdated():
+            raise Unsupervisable("Not run, because the user has sent a new message. Read that first.")
         decision = await self._allowed.authorize(call, str(arguments))
         if decision.allowed:
             self._open[call_id] = call, arguments
