@@ -165,7 +165,7 @@ class Calls:
         if call is None or call.tool != tool:
             # Not a tool call, such as a command in Claude Code's own sandbox asking for a host.
             call_id = uuid4().hex
-            decision = await self._authorize(call_id, MAIN, tool, arguments, self._cwd)
+            decision = await self._authorize(call_id, MAIN, tool, arguments, self._cwd, is_outdated=lambda: False)
             answer = dict(self._open[call_id][1]) if decision.allowed else decision.reason
             self.finish(call_id, "", ok=True)
             return answer
