@@ -16,7 +16,7 @@ from sentinel_tui.sandbox.walls import Wall
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 if TYPE_CHECKING:
-    from sentinel_tui.sandbox.temp_files import TempOwnership
+    from sentinel_tui.sandbox.sealed_temp import SealedTemp
     from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
 
 Feature = Literal["private_loopback", "private_processes", "cache_layers", "write_tracing"]
@@ -78,10 +78,7 @@ class Seal(Protocol):
     """All that a session keeps for its sealed commands. Used on the sandbox's worker thread alone."""
 
     variables: dict[str, str]
-    temp: "TempOwnership"
-
-    def share_temp_file(self, path: str) -> None:
-        """Makes what the agent's file tools wrote the session's own."""
+    temp: "SealedTemp"
 
     def table(self) -> MountTable:
         """What every sealed command starts from."""

@@ -355,14 +355,14 @@ class OpenSandbox:
         if self._seal is None:
             self._seal = self._make_seal(self.backend, self._passing_seal)
         while self.written_by_tools:
-            self._seal.share_temp_file(self.written_by_tools.pop())
+            self._seal.temp.share(self.written_by_tools.pop())
         return self._seal
 
     def _sealed_table(self, seal: Seal, mark: str, *, is_traced: bool) -> MountTable:
         if is_traced:
             return seal.table()
-        self._untraced_temp.begin(seal.temp, mark)
-        return self._untraced_temp.guard(seal.temp, seal.table())
+        self._untraced_temp.begin(seal.temp.ownership, mark)
+        return self._untraced_temp.guard(seal.temp.ownership, seal.table())
 
     def _drop_seal(self) -> None:
         if self._seal:
@@ -415,7 +415,7 @@ class OpenSandbox:
             warnings += disarm_paused(self._git_folders(), self._paused.pop(mark))
         self._git.unmark(mark)
         if self._seal:
-            self._untraced_temp.claim_new(self._seal.temp, mark)
+            self._untraced_temp.claim_new(self._seal.temp.ownership, mark)
         if self._seal and self._is_idle():
             self._seal.tidy()
         return warnings

@@ -11,8 +11,8 @@ from sentinel_tui.sandbox.cache_layer import CacheLayer
 from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.scratch_home import ScratchHome
 from sentinel_tui.sandbox.seal_settings import SealSettings, bytes_in
+from sentinel_tui.sandbox.sealed_temp import SealedTemp
 from sentinel_tui.sandbox.sealed_view import SealedView
-from sentinel_tui.sandbox.temp_files import PrivateTempFiles, TempOwnership
 from sentinel_tui.sandbox.toolchains import Toolchains
 from sentinel_tui.sandbox.watchdog import PASSED_FILE_LIMIT, Watchdog, disk_message
 from sentinel_tui.sandbox.write_rules import WriteRules
@@ -34,37 +34,25 @@ class Seal:
         self._locations = locations
         self._session_pid = session_pid
         self._max_processes = settings.limits.processes
-        self._markers = folder / "own-temp"
-        self._markers.mkdir(parents=True, exist_ok=True)
-        self._layer = CacheLayer(layer, folder / "layer", bytes_in(settings.limits.caches))
         found = Toolchains(locations, environment, settings)
+        self.temp = SealedTemp(locations, folder, found.shown)
+        self._layer = CacheLayer(layer, folder / "layer", bytes_in(settings.limits.caches))
         self._view = SealedView(folder, locations, environment, found, self._layer)
         self.variables = self._view.variables
         self._home = ScratchHome(self._view.home, locations.home)
-        self.temp = TempOwnership(str(self._markers), locations.temp)
-        kept = {locations.root, locations.home, *locations.own, *locations.temp, *found.shown}
-        self._private_temp = PrivateTempFiles(self.temp, kept)
-        self._shared_temp: set[str] = set()
         self._watchdog = Watchdog(settings.limits, self._view.root, (locations.root, *locations.temp, str(folder)))
         self._made: set[str] = set()
         """The mount points that were made for single commands."""
         self._notes: list[str] = []
         self._claim_earlier_temp_files()
 
-    def share_temp_file(self, path: str) -> None:
-        """Makes what the agent's file tools wrote the session's own."""
-        self.temp.claim(path)
-        self._shared_temp.add(path)
-
     def table(self) -> MountTable:
         """What every sealed command starts from."""
-        private = [path for folder in self._locations.temp for path in self._private_temp.search(folder)]
+        private = [path for folder in self._locations.temp for path in self.temp.private.search(folder)]
         self._view.refresh(self._session_pid(), private)
         self._notes += self._review_home()
         mounts = self._view.table()
-        for path in sorted(self._shared_temp):
-            if mounts.access(path) != "write" and os.path.realpath(path) == path:
-                mounts.allow(path)
+        self.temp.allow_shared(mounts)
         return mounts
 
     def start(self, mounts: MountTable, cwd: str) -> str:
@@ -78,7 +66,7 @@ class Seal:
 
     def restrict(self, rules: WriteRules, mounts: MountTable) -> None:
         rules.temp = tuple(self._view.paths("write"))
-        rules.temp_markers = str(self._markers)
+        rules.temp_markers = str(self.temp.markers)
         rules.opened_in_temp = mounts.allowed
         rules.scratch = frozenset(self._view.paths("scratch", "cache"))
         rules.untrusted += tuple(rules.scratch)
@@ -96,14 +84,14 @@ class Seal:
 
     def tidy(self) -> None:
         """Only for when nothing runs: a background job would lose its mounts with their mount points."""
-        self.temp.forget_missing()
+        self.temp.ownership.forget_missing()
         for path in sorted(self._made, reverse=True):
             self._view.remove_mount_point(path)
         self._made.clear()
 
     def close(self) -> None:
         self._watchdog.close()
-        stamps = {path: stamp_of(path) for path in self.temp.own_paths() if os.path.exists(path)}
+        stamps = {path: stamp_of(path) for path in self.temp.ownership.own_paths() if os.path.exists(path)}
         with suppress(OSError):
             (self._layer.folder / "temp.json").write_text(json.dumps(stamps))
         self._layer.close()
@@ -116,4 +104,4 @@ class Seal:
         with suppress(OSError, ValueError):
             for path, stamp in json.loads((self._layer.folder / "temp.json").read_text()).items():
                 if stamp_of(path) == tuple(stamp):
-                    self.temp.claim(path)
+                    self.temp.ownership.claim(path)

@@ -11,10 +11,10 @@ from sentinel_tui.sandbox.path_index import list_folder
 from sentinel_tui.sandbox.portable.home import StandInHome
 from sentinel_tui.sandbox.portable.pnpm_store import record_store
 from sentinel_tui.sandbox.seal_settings import SealSettings, bytes_in
+from sentinel_tui.sandbox.sealed_temp import SealedTemp
 from sentinel_tui.sandbox.sealed_view import private_in_system
 from sentinel_tui.sandbox.session_tmp import remove_tree
 from sentinel_tui.sandbox.settings_copy import without_credentials
-from sentinel_tui.sandbox.temp_files import PrivateTempFiles, TempOwnership
 from sentinel_tui.sandbox.toolchains import Toolchains, read_text
 from sentinel_tui.sandbox.watchdog import PASSED_FILE_LIMIT, disk_message
 from sentinel_tui.sandbox.write_rules import WriteRules
@@ -37,8 +37,8 @@ class PortableSeal:
     ) -> None:
         """`scratch` is a temp folder of the session's own."""
         self._locations = locations
-        markers = folder / "own-temp"
-        markers.mkdir(parents=True, exist_ok=True)
+        found = Toolchains(locations, environment, settings)
+        self.temp = SealedTemp(locations, folder, {scratch, *found.shown})
         passing = Path(scratch, f"layer-{folder.name}")
         if " " in str(layer) and not layer.is_relative_to(folder.parent):
             # As on macOS. Many tools fail with a space in HOME.
@@ -48,30 +48,19 @@ class PortableSeal:
             layer = passing
         self._layer = CacheLayer(layer, passing, bytes_in(settings.limits.caches))
         self._max_file_bytes = bytes_in(settings.limits.disk)
-        found = Toolchains(locations, environment, settings)
         self._found, self._environment, self._settings = found, environment, settings
         self._homes: dict[frozenset[str], StandInHome] = {}
         self.variables: dict[str, str] = {}
         self._access = _access(locations, found)
-        self.temp = TempOwnership(str(markers), locations.temp)
-        kept = {locations.root, locations.home, scratch, *locations.own, *locations.temp, *found.shown}
-        self._private_temp = PrivateTempFiles(self.temp, kept)
-        self._shared_temp: set[str] = set()
         self._installed_in: set[str] = set()
-
-    def share_temp_file(self, path: str) -> None:
-        self.temp.claim(path)
-        self._shared_temp.add(path)
 
     def table(self) -> MountTable:
         access = dict(self._access)
         for folder in self._locations.temp:
-            private = list(self._private_temp.search(folder))
+            private = list(self.temp.private.search(folder))
             access.update(dict.fromkeys(private if len(private) <= MAX_PRIVATE_TEMP_FILES else [folder], "absent"))
         mounts = MountTable(given=access)
-        for path in sorted(self._shared_temp):
-            if mounts.access(path) != "write" and os.path.realpath(path) == path:
-                mounts.allow(path)
+        self.temp.allow_shared(mounts)
         return mounts
 
     def start(self, mounts: MountTable, cwd: str) -> str:
@@ -100,7 +89,7 @@ class PortableSeal:
         return [note for home in self._homes.values() for note in home.review()]
 
     def tidy(self) -> None:
-        self.temp.forget_missing()
+        self.temp.ownership.forget_missing()
         self._record_real_stores()
 
     def close(self) -> None:
