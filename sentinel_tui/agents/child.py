@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 from collections import deque
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,12 @@ Message = dict[str, Any]
 
 MAX_LINE = 256 * 1024 * 1024
 EXIT_SECONDS = 2
+
+
+def with_error_lines(cause: str, lines: Iterable[str]) -> str:
+    """Why a program ended and the last that it printed, on one short line."""
+    words = f"{cause}: {' '.join(lines)}".split()
+    return start_of(" ".join(words).rstrip(":"), 600)
 
 
 def marked(environment: Mapping[str, str]) -> dict[str, str]:
@@ -101,9 +107,7 @@ class Child:
         cause = "it closed its output"
         if self.process.returncode is not None:
             cause = exit_cause(self.process.returncode)
-        return exited(
-            self.title, start_of(" ".join(f"{cause}: {' '.join(self._error_lines)}".split()).rstrip(":"), 600)
-        )
+        return exited(self.title, with_error_lines(cause, self._error_lines))
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):

@@ -15,12 +15,11 @@ from claude_agent_sdk._internal.permissions import configure_can_use_tool
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 from claude_agent_sdk.types import PermissionResult, ToolPermissionContext
 
-from sentinel_tui.agents.child import EXIT_SECONDS, exit_cause, kill_marked, marked
+from sentinel_tui.agents.child import EXIT_SECONDS, exit_cause, kill_marked, marked, with_error_lines
 from sentinel_tui.agents.claude.launch import private_folder
 from sentinel_tui.agents.claude.totals import Totals
 from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.protocol import Setup
-from sentinel_tui.clipping import start_of
 
 Frame = dict[str, Any]
 Permit = Callable[[str, str, Frame], Awaitable[Frame | str]]
@@ -100,7 +99,7 @@ class Connection:
         cause = str(error)
         if code is not None:
             cause = exit_cause(code)
-        return start_of(" ".join(f"{cause}: {' '.join(self._stderr)}".split()).rstrip(":"), 600)
+        return with_error_lines(cause, self._stderr)
 
     async def send(self, prompt_id: str, text: str, *, as_text: bool, images: Sequence[Image] = ()) -> None:
         content: str | list[Frame] = text
