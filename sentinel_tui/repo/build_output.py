@@ -36,7 +36,7 @@ _OF_BUILD_TOOLS = lazy(
     r"|Makefile|[^/]*\.(cmake|ninja|pch)|\.ninja_\w+|compile_commands\.json|config\.log|libtool|stamp-h\d|\.cargo-[\w-]*lock)"
 )
 """What Cargo, CMake, Ninja, Meson, Maven and autotools keep in a build's folder, as a path from that folder."""
-_EXECUTABLE_STARTS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+EXECUTABLE_STARTS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 """Linux's, and macOS's for one processor or several."""
 _BUNDLED = lazy(r".*\.([cm]?js|d\.[cm]?ts|css)|index\.html|__init__\.py|.*\.(class|dll)")
 _ASSET = lazy(
@@ -98,7 +98,7 @@ def is_compiled(path: str) -> bool:
     """Whether this file is a compiler's or a tool's product, wherever it lies."""
     if _COMPILED.fullmatch(os.path.basename(path)):
         return not path.endswith(".obj") or _starts_with(path, (b"\x64\x86", b"\x4c\x01"))  # or else a 3D model
-    return os.access(path, os.X_OK) and _starts_with(path, _EXECUTABLE_STARTS)
+    return os.access(path, os.X_OK) and _starts_with(path, EXECUTABLE_STARTS)
 
 
 def is_builds_own(path: str, top: str) -> bool:

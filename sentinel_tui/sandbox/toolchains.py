@@ -9,6 +9,7 @@ from contextlib import suppress
 from glob import escape, glob
 from pathlib import Path
 
+from sentinel_tui.repo.build_output import EXECUTABLE_STARTS
 from sentinel_tui.repo.classify import is_secret, is_secret_place
 from sentinel_tui.repo.paths import Locations, upwards, within, within_any
 from sentinel_tui.repo.plain_files import read_plain_file
@@ -28,8 +29,7 @@ _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 _INSTALLATION_MARKERS = "pyvenv.cfg conda-meta shims Cellar pkg/tool lib/modules lib/rustlib lib/node_modules".split()
 _INSTALLATION_PARTS = ("lib", "lib64", "libexec", "include", "share", "boot")
 _PERSONAL = "Documents Desktop Downloads Pictures Music Videos .local .local/share .local/state .config .cache".split()
-_PROGRAM_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
-"""A script, and a binary of Linux, of macOS, and of macOS for several processors."""
+_PROGRAM_STARTS = (b"#!", *EXECUTABLE_STARTS)
 real = os.path.realpath
 
 
