@@ -29,7 +29,7 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sandbox_access import READ
 from sentinel_tui.policy.unasked import Unasked
 from sentinel_tui.policy.untraced import Untraced
-from sentinel_tui.policy.verdicts import Refusal, Requirement, Verdict
+from sentinel_tui.policy.verdicts import MustSplit, Refusal, Requirement, Verdict
 from sentinel_tui.sandbox.profile import SandboxProfile, WorktreeUse
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.types import SEVERITY, Segment, Touch
@@ -73,7 +73,8 @@ class Judgement:
         try:
             return self._verdict(reading, context)
         except Refusal as refusal:
-            return Verdict("refuse", reading.grade, str(refusal), reading.shapes, writes=reading.writes)
+            writes = () if isinstance(refusal, MustSplit) else reading.writes
+            return Verdict("refuse", reading.grade, str(refusal), reading.shapes, writes=writes)
 
     def verdict_on_check(self, reading: Reading, context: Context) -> Verdict:
         """A person typed a loop's check, so nothing is asked. But it runs what the agent wrote, so it is contained.

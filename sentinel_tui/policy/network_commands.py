@@ -84,6 +84,16 @@ class NetworkFacts(Struct, frozen=True):
     registries: Registries
     dependencies: Dependencies
 
+    def has_credentials(self, segment: Segment) -> bool:
+        """Whether the person has any of the credentials that its program is given."""
+        said = " ".join(segment.words)
+        for programs, credential in self.catalog.sandbox.credentials:
+            if programs.match(said):
+                paths = map(self.locations.absolute, credential.paths)
+                if self.locations.exported.intersection(credential.variables) or any(map(holds_credential, paths)):
+                    return True
+        return False
+
 
 def is_fetch(shape: str, words: Sequence[str]) -> bool:
     return bool(_FETCHES.match(" ".join(words))) or (words[0] == "gh" and shape.startswith(_GH_READ))
@@ -168,7 +178,7 @@ class NetworkPlanner:
             elif self._reaches(segment) and not is_granted and self._can_go_by_host(segment):
                 self._plan.by_host += group
                 self._plan.add(segment, self._for_other(segment))
-                if segment.words[0] != "git" and self._has_credentials(segment):
+                if segment.words[0] != "git" and self._facts.has_credentials(segment):
                     self._plan.with_credentials.append(segment)
         return self._plan
 
@@ -198,7 +208,7 @@ class NetworkPlanner:
         if segment.reaches and not segment.handed_on:
             logins = self._facts.registries.logins(ecosystem)
         plan.revealed |= logins
-        has_credentials = bool(logins) or self._has_credentials(segment)
+        has_credentials = bool(logins) or self._facts.has_credentials(segment)
         plan.add(segment, new)
         if not new and (has_credentials or starts(ecosystem.installs, segment.words)):
             plan.add(segment, hosts.for_registries(ecosystem, segment.folder, segment.span))
@@ -289,15 +299,6 @@ class NetworkPlanner:
             registries = self._facts.registries.of(ecosystem, segment.folder)
             return hosts_named(segment) or [each.target for each in registries]
         return []
-
-    def _has_credentials(self, segment: Segment) -> bool:
-        said = " ".join(segment.words)
-        for programs, credential in self._facts.catalog.sandbox.credentials:
-            if programs.match(said):
-                paths = map(self._locations.absolute, credential.paths)
-                if self._locations.exported.intersection(credential.variables) or any(map(holds_credential, paths)):
-                    return True
-        return False
 
 
 def local_database_port(segment: Segment) -> int | None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from sentinel_tui.policy.contained_changes import in_new_temp_repository, why_contained
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.holdings import held_by_any_rule, with_manifest
-from sentinel_tui.policy.hooks_beside import hooks_beside_secrets
+from sentinel_tui.policy.hooks_beside import hooks_beside_secrets, refuse_hooks_beside_credentials
 from sentinel_tui.policy.host_names import host_and_port
 from sentinel_tui.policy.hosts import holder_of
 from sentinel_tui.policy.local_git import prunes
@@ -217,6 +217,8 @@ class ProfileBuilder:
                     wanted[Requirement("run", why, segment.span, opening_rule(BESIDE, segment), "opening")] = segment
         if profile:
             git_tools = [each for each in segments if git.match(" ".join(each.words))]
+            if not context.is_check:  # No agent could split it.
+                refuse_hooks_beside_credentials(git_tools, openers, self._view.setup.network)
             wanted.update(
                 hooks_beside_secrets(git_tools, openers, profile.revealed | network.revealed, self._locations)
             )

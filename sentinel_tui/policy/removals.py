@@ -22,7 +22,7 @@ from sentinel_tui.shell.types import Segment, Touch
 
 _ONLY_OUTPUT = "It removes only build output."
 _ONLY_OWN = "It removes only what this session made."
-_ONLY_OWN = "It removes only ignored files that this session made."
+_ONLY_OWN_IGNORED = "It removes only ignored files that this session made."
 _STAYS_INSIDE = "It names nobody else's work, and what it removes is checked."
 MAX_FILES = 5_000
 MAX_NAMED = 5
@@ -97,7 +97,7 @@ class Removals:
                 elif (
                     touches and requirement.kind == "scope" and all(self._is_own_ignored(each, own) for each in touches)
                 ):
-                    reasons[requirement] = _ONLY_OWN
+                    reasons[requirement] = _ONLY_OWN_IGNORED
         return reasons
 
     def _is_own_ignored(self, touch: Touch, own: Collection[str]) -> bool:

@@ -12,15 +12,14 @@ from msgspec import structs
 from sentinel_tui.policy.connections import INSTALLS
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.git_call import git_call
+from sentinel_tui.policy.git_hooks import is_redirected, runs_hooks
 from sentinel_tui.policy.network_commands import NetworkPlan
 from sentinel_tui.policy.requirements import Wanted
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sandbox_access import runs_code
 from sentinel_tui.policy.verdicts import Requirement
-from sentinel_tui.repo.git import git_folders, top_of
-from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.git import top_of
 from sentinel_tui.repo.paths import Locations
-from sentinel_tui.sandbox.git_backup import runs_hooks
 from sentinel_tui.sandbox.profile import Program, SandboxProfile
 from sentinel_tui.shell.types import Segment
 
@@ -32,12 +31,10 @@ _BESIDE_INSTALL = f"{_HERE} its code could change the dependency folders, or pas
 _WITH_HOOKS = "with its hooks"
 _HOOKS = f"{_HERE} the code that git's hooks run could change git's folder beyond undo."
 _INSTALLS = f"{_HERE} what it runs can change the dependency folders, of which no checkpoint keeps a copy."
-_RUN_HOOKS = frozenset("commit checkout switch merge rebase cherry-pick revert am pull push".split())
-_CHANGE_ONLY_STORED_STATE = _RUN_HOOKS.union(
-    "add stage rm mv restore reset branch tag stash clean apply update-ref fetch".split()
+_CHANGE_ONLY_STORED_STATE = frozenset(
+    "commit checkout switch merge rebase cherry-pick revert am pull push"
+    " add stage rm mv restore reset branch tag stash clean apply update-ref fetch".split()
 )
-_IS_STEERED = lazy(r"^(?!git )| (-c=|--(config-env|exec-path|git-dir|work-tree|namespace)\b)")
-"""A shape keeps the variables, the path and the options that could make git run a program or work elsewhere."""
 
 
 class Untraced:
@@ -78,10 +75,10 @@ class Untraced:
             if segment.grade == "edit" and not self._changes_only_stored_state(segment):
                 rule = Rule("shape", segment.shape)
                 wanted[Requirement("run", _OTHER_GIT, segment.span, rule, "code", needs_approval=True)] = segment
-            if self._runs_hooks(segment):
-                wanted[Requirement("run", _HOOKS, segment.span, Rule("opening", _WITH_HOOKS, by="git"), "opening")] = (
-                    segment
-                )
+        for segment in self._segments:
+            if runs_hooks(segment, self._locations):
+                rule = Rule("opening", _WITH_HOOKS, by="git")
+                wanted[Requirement("run", _HOOKS, segment.span, rule, "opening")] = segment
         return wanted
 
     def _why_asked(self, segment: Segment, context: Context) -> str:
@@ -103,12 +100,7 @@ class Untraced:
     def _git_writers(self) -> list[Segment]:
         return [each for each in self._segments if each.words[:1] == ("git",) and each.grade != "look"]
 
-    def _runs_hooks(self, git: Segment) -> bool:
-        root, home = self._locations.root, self._locations.home
-        may_run = git_call(git.arguments, git.folder).subcommand in _RUN_HOOKS
-        return may_run and runs_hooks(root, home, git_folders(f"{root}/.git"))
-
     def _changes_only_stored_state(self, git: Segment) -> bool:
         call = git_call(git.arguments, git.folder)
         is_own = bool(call.folder) and top_of(Path(call.folder)) == Path(self._locations.root)
-        return is_own and call.subcommand in _CHANGE_ONLY_STORED_STATE and not _IS_STEERED.search(git.shape)
+        return is_own and call.subcommand in _CHANGE_ONLY_STORED_STATE and not is_redirected(git)

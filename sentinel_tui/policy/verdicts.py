@@ -48,6 +48,10 @@ class OffLimits(Refusal):
         super().__init__("Sentinel's own state is off limits to agents.", "Carry on without it.")
 
 
+class MustSplit(Refusal):
+    """Each part of the command could run by itself, so nothing in it is withheld."""
+
+
 class Requirement(Struct, frozen=True):
     """One thing that only a person can give."""
 

@@ -56,7 +56,7 @@ def test_each_port_of_the_host_is_its_own_question(contained):
 
 
 @pytest.mark.parametrize("opener", ["gh pr view", "ssh example.com ls"])
-def test_hooks_are_asked_about_beside_a_credential(contained, opener):
+def test_hooks_are_kept_from_a_credential(contained, opener):
     def is_asked(command):
         return any("credentials" in each.why for each in contained.verdict(command).requirements)
 
@@ -65,10 +65,26 @@ def test_hooks_are_asked_about_beside_a_credential(contained, opener):
     assert not is_asked(runner)
     write_files(contained.locations, {f"{home}/.config/gh/hosts.yml": "dummy", f"{home}/.ssh/id_ed25519": "dummy"})
     assert is_asked(runner) and is_asked(f"npm version patch; {opener}") and not is_asked(commit)
+    assert is_asked(f"git -c core.hooksPath=src commit -m x; {opener}")
     write_files(contained.locations, {".git/hooks/pre-commit": "make lint"})
-    assert is_asked(commit) and is_asked(f"git own-alias; {opener}")
-    for command in ("git commit -m x", f"git add -A; git log; git push; {opener}", "gh pr create -f"):
-        assert not is_asked(command), command
+    refused = contained.verdict(f"echo a > b.txt; {commit}")
+    assert (refused.outcome, refused.writes) == ("refuse", ()) and "separate commands" in refused.reason
+    assert contained.outcome(f"git own-alias; {opener}") == "refuse"
+    for command in ("git commit -m x", f"git add -A; git log; git push; {opener}", f"ssh a git pull; {opener}"):
+        assert contained.outcome(command) != "refuse" and not is_asked(command), command
     write_files(contained.locations, {".git/hooks/pre-push": "make test", ".git/hooks/post-checkout": "make"})
-    assert all(map(is_asked, [f"git push; {opener}", "gh pr merge -d", "gh pr checkout 1"])) and not is_asked(opener)
-    assert contained.always(commit).outcome(commit) == "allow"
+    assert contained.outcome(f"{opener}; git push") == "refuse"
+    assert is_asked("gh pr merge -d") and is_asked("gh pr checkout 1") and not is_asked(opener)
+    assert contained.always("gh pr checkout 1").outcome("gh pr checkout 1") == "allow"
+
+
+def test_without_the_tracer_only_a_hook_that_would_run_is_asked_about(contained):
+    def asked(*commands):
+        return [each for each in commands if any("hooks" in one.why for one in contained.verdict(each).requirements)]
+
+    contained.context = Context(has_sandbox=True, ask="irreversible", can_seal=True)
+    commands = ("git commit -m x", "git switch -c b", "git stash", "gh pr checkout 1")
+    write_files(contained.locations, {".git/hooks/pre-commit": "make lint"})
+    assert asked(*commands) == ["git commit -m x"]
+    write_files(contained.locations, {".git/hooks/reference-transaction": "make"})
+    assert asked(*commands) == list(commands)
