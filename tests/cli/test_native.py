@@ -34,6 +34,12 @@ def agent_of(process):
     return next(each for each in process.children() if each.terminal() and each.name() in ("pi", "node"))
 
 
+def bring_back(shell, seen, *processes):
+    shell.wait_until(lambda: "Stopped" in shell.output[seen:], "the shell to take over")
+    shell.type("fg\r")
+    shell.wait_until(lambda: all(each.status() != psutil.STATUS_STOPPED for each in processes), "the job to go on")
+
+
 @pytest.mark.parametrize(
     ("given", "complaint"),
     [
@@ -69,12 +75,16 @@ def test_from_a_shell_it_asks_first_suspends_and_puts_the_terminal_right_after_a
         agent = agent_of(sentinel)
 
         # An agent stops either its whole process group or itself alone.
-        for suspend in (lambda: shell.press("ctrl+z"), agent.suspend):
-            seen = len(shell.output)
-            suspend()
-            shell.wait_until(lambda seen=seen: "Stopped" in shell.output[seen:], "the shell to take over")
-            shell.type("fg\r")
-            wait_until(lambda: psutil.STATUS_STOPPED not in (agent.status(), sentinel.status()))
+        seen = len(shell.output)
+        shell.press("ctrl+z")
+        bring_back(shell, seen, agent, sentinel)
+        # Pi asks the terminal about itself before it draws. Stopped now, it would leave the answer to the shell.
+        shell.wait_until(lambda: "Sentinel · " in shell.output.rpartition("shell> ")[2], "Pi to draw again")
+        shell.type("still here")
+        shell.wait_for("still here")
+        seen = len(shell.output)
+        agent.suspend()
+        bring_back(shell, seen, agent, sentinel)
 
         sentinel.send_signal(signal.SIGINT)
         agent.kill()
