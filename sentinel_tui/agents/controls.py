@@ -91,7 +91,10 @@ class Plans(Protocol):
 
 @runtime_checkable
 class WorksUnprompted(Protocol):
-    """For an adapter that calls `Host.unprompted_turn_started`. It needs no declaring."""
+    """For an adapter that calls `Host.unprompted_turn_started`. It needs no declaring.
+
+    A prompt may wait behind such a turn, so the adapter also calls `Host.note_prompt_taken`.
+    """
 
     async def stop_unprompted(self) -> None:
         """Stops that work as cancelling a prompt would: background commands go on."""

@@ -292,6 +292,9 @@ class Host(Protocol):
     def unprompted_turn_started(self) -> None:
         """The agent began a turn that nobody prompted, as when background work reports back."""
 
+    def note_prompt_taken(self) -> None:
+        """From an agent that works unprompted: its model has the latest prompt, and no earlier call can follow."""
+
     def unprompted_turn_ended(self, problem: AgentError | None = None) -> None:
         """An unprompted turn has ended, or the agent failed while it was idle."""
 

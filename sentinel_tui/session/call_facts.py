@@ -18,6 +18,7 @@ from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.minting import Minter
+from sentinel_tui.session.steering import Steering
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.turn import Turn
 from sentinel_tui.session.worker import Worker
@@ -37,6 +38,7 @@ class CallFacts:
         timeline: Timeline,
         commands: CommandRunner,
         aftercheck: AfterCheck,
+        steering: Steering,
         is_exec_stated: bool,
         current_turn: Callable[[], Turn],
     ) -> None:
@@ -48,6 +50,7 @@ class CallFacts:
         self._timeline = timeline
         self._commands = commands
         self._aftercheck = aftercheck
+        self._steering = steering
         self._is_exec_stated = is_exec_stated
         self._current_turn = current_turn
 
@@ -105,8 +108,7 @@ class CallFacts:
         )
 
     def has_unheard_message(self, *, is_check: bool) -> bool:
-        turn = self._current_turn()
-        return not is_check and (bool(turn.unheard) or turn.awaits_prompt)
+        return not is_check and self._steering.is_message_waiting
 
     async def _at_risk(self, reading: Reading) -> tuple[str, ...]:
         root, home = self._monitor.locations.root, self._monitor.locations.home

@@ -220,6 +220,9 @@ class SessionHost:
     def unprompted_turn_started(self) -> None:
         self._on_unprompted_start()
 
+    def note_prompt_taken(self) -> None:
+        self._steering.stop_awaiting_prompt()
+
     def unprompted_turn_ended(self, problem: AgentError | None = None) -> None:
         self._on_unprompted_end(problem)
 

@@ -179,6 +179,12 @@ class SessionParts(ABC):
             halt=self._halt,
             tell_agent=self.notes.add,
         )
+        self._steering = Steering(
+            bus,
+            self._get_turn,
+            is_call_running=lambda: bool(self.tool_calls.running),
+            on_heard=self._start_preflight,
+        )
         self.tool_calls = ToolCalls(
             bus=bus,
             worker=self._worker,
@@ -189,6 +195,7 @@ class SessionParts(ABC):
             timeline=self.timeline,
             commands=self.commands,
             aftercheck=self._aftercheck,
+            steering=self._steering,
             is_exec_stated=self.options.exec is not None,
             current_turn=self._get_turn,
         )
@@ -207,12 +214,6 @@ class SessionParts(ABC):
             review_cards=self._cards.review,
             spawn=self._spawn,
             send=self.send,
-        )
-        self._steering = Steering(
-            self.bus,
-            self._get_turn,
-            is_call_running=lambda: bool(self.tool_calls.running),
-            on_heard=self._start_preflight,
         )
         self.loader = SetupLoader(
             agent=self.kind.name,

@@ -1,7 +1,8 @@
 """Brings a message that was typed during a turn to the agent at its next step.
 
-From the moment it is typed, a message is in `Turn.unheard`, and the monitor refuses every call. An agent with the
-control `steer` takes it in by itself. Any other is halted between two steps and prompted again, in the same turn.
+From the moment it is typed until the agent has it, `is_message_waiting` holds, and the monitor refuses every call. An
+agent with the control `steer` takes it in by itself. Any other is halted between two steps and prompted again, in the
+same turn. With no turn to join, as when the agent works unprompted, the message goes as the prompt of a new one.
 """
 
 import asyncio
@@ -35,14 +36,28 @@ class Steering:
         self._work: asyncio.Task[None] | None = None
         self._must_halt = False
         self._has_called = False
+        self._awaits_prompt = False
+
+    @property
+    def is_message_waiting(self) -> bool:
+        return self._awaits_prompt or bool(self._current_turn().unheard)
+
+    def await_prompt(self) -> None:
+        """A message is on its way to the agent as a prompt."""
+        self._awaits_prompt = True
+
+    def stop_awaiting_prompt(self) -> None:
+        self._awaits_prompt = False
 
     def add(self, message: Prompt) -> None:
         self._current_turn().unheard.append(message)
         self._arrived.set()
 
     def take_unheard(self) -> list[Prompt]:
-        """The messages that must go with the next prompt. They count as heard from now on."""
+        """The messages that must go with the next prompt."""
         messages = list(self._current_turn().unheard)
+        if messages:
+            self.await_prompt()
         self._note_heard(messages)
         return messages
 

@@ -54,6 +54,7 @@ from sentinel_tui.session.jobs import Jobs
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.model_redaction import ModelRedaction
 from sentinel_tui.session.pending_cards import WITHDRAWN, StalenessCheck
+from sentinel_tui.session.steering import Steering
 from sentinel_tui.session.step import Step, beyond_undo
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.turn import Turn
@@ -92,6 +93,7 @@ class ToolCalls:
         timeline: Timeline,
         commands: CommandRunner,
         aftercheck: AfterCheck,
+        steering: Steering,
         is_exec_stated: bool,
         current_turn: Callable[[], Turn],
     ) -> None:
@@ -119,6 +121,7 @@ class ToolCalls:
             timeline=timeline,
             commands=commands,
             aftercheck=aftercheck,
+            steering=steering,
             is_exec_stated=is_exec_stated,
             current_turn=current_turn,
         )
@@ -159,14 +162,12 @@ class ToolCalls:
 
     async def _authorize_once(self, call: ToolCall, *, is_check: bool) -> Verdict:
         self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
-        # A message that reaches the agent while this call is judged was still unknown to the model that wrote it.
-        is_outdated = self._facts.has_unheard_message(is_check=is_check)
         try:
             judged = await self._decide(call, is_check=is_check)
             verdict = await self._ask(judged)
             if verdict.is_allowed:
                 await self._contain(Step(call, verdict, self._cwd(call), is_check=is_check), judged.reading)
-                if is_outdated or self._facts.has_unheard_message(is_check=is_check):
+                if self._facts.has_unheard_message(is_check=is_check):  # It came while the call was made ready.
                     await self._abandon(call.id)
                     verdict = outcomes.MESSAGE_FIRST
             elif not is_check:

@@ -54,8 +54,6 @@ class Turn:
     """A message that is typed now can still be added to it."""
     unheard: list[Prompt] = field(default_factory=list)
     """The messages that were added to it, and that the agent does not have yet. No call runs while there is one."""
-    awaits_prompt: bool = False
-    """A message came while the agent worked unprompted, and is on its way to it as a prompt. No call runs meanwhile."""
     is_stopping: bool = False
     """No card about a step that has already run may hold it up any more."""
     is_halted: bool = False

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import cast
 
 from sentinel_tui.agents.catalog import AgentKind
-from sentinel_tui.agents.controls import Compacts, Steers
+from sentinel_tui.agents.controls import Compacts, Steers, WorksUnprompted
 from sentinel_tui.agents.native import NativeAgent, Release
 from sentinel_tui.agents.protocol import Agent, AgentError, BudgetReached
 from sentinel_tui.checkpoints.records import HistoryError
@@ -72,12 +72,14 @@ class Turns:
 
     def steer(self, message: Prompt) -> None:
         """Adds the message to the turn that runs. If that is too late, or it is a command, it gets its own turn."""
-        if not self.current.takes_messages or self.loader.expanded(message.text) != message.text:
-            if self.task is None and not self.lifecycle.resting.is_set():
-                self.current.awaits_prompt = True
+        if not self.current.takes_messages:
+            self.steering.await_prompt()
+            self.send(message)
+        elif self.loader.expanded(message.text) == message.text:
+            self.steering.add(message)
+        else:
             self.send(message)
             return
-        self.steering.add(message)
         self.cards.review()
         self.cards.withdraw_questions()
 
@@ -120,7 +122,7 @@ class Turns:
                 await self._take_turn(self.queue.popleft())
         finally:
             self.task = None
-            self.current.awaits_prompt = False
+            self.steering.stop_awaiting_prompt()
             self.on_change()
 
     async def _take_turn(self, prompt: Prompt) -> None:
@@ -130,7 +132,6 @@ class Turns:
             prompt,
             is_counted=prompt.continues and previous.is_counted,
             takes_messages=prompt.compaction is None,
-            awaits_prompt=previous.awaits_prompt,
         )
         self.budget_enforcer.declined = False
         self.bus.emit(Prompted(turn.number, prompt.text))
@@ -212,7 +213,8 @@ class Turns:
                 prompting = agent.prompt(prompt.text, self.notes.take(), prompt.images)
             else:
                 prompting = agent.prompt(prompt.text, self.notes.take())
-            turn.awaits_prompt = False
+            if not isinstance(agent, WorksUnprompted):
+                self.steering.stop_awaiting_prompt()
             await self.steering.run(prompting, steers)
             prompts = []
             is_over = self._early_ending(turn) or self.lifecycle.agent is not agent

@@ -62,7 +62,7 @@ class ClaudeAgent:
         self._plugin = Plugin(self._meter.handlers() | {"blank": self._calls.blanking.blank})
         self._replies = Replies(host, self._calls, self._meter, self._plan)
         self._heartbeat = Heartbeat(host, self._meter)
-        self._queue = PromptQueue(lambda: self._turns.is_stopped)
+        self._queue = PromptQueue(lambda: self._turns.is_stopped, host.note_prompt_taken)
         self._watchdog = Watchdog(self._turns, lambda error: self._link.explain(error))
         self._charging = Charging(
             self._meter,

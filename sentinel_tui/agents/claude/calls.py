@@ -87,16 +87,16 @@ class Calls:
     def main_waits_for_subagent(self) -> bool:
         return any(call.principal == MAIN and call.tool in STARTING for call, _ in self._open.values())
 
-    async def before(self, details: Details, *, is_outdated: Callable[[], bool]) -> Details:
-        """Answers the SDK's hook. `is_outdated` says that the model wrote the call without the latest prompt."""
+    async def before(self, details: Details) -> Details:
+        """Answers the SDK's hook."""
         asked = details["tool_input"]
         is_late = "command" in asked and bool((await self._settings()).get("permissions", {}).get("deny"))
-        decision = await self.judge(details, is_outdated=is_outdated)
+        decision = await self.judge(details)
         if decision.allowed:
             return self._permission(details["tool_use_id"], asked, is_late=is_late)
         return refusal(decision)
 
-    async def judge(self, details: Details, *, is_outdated: Callable[[], bool] = lambda: False) -> Decision:
+    async def judge(self, details: Details) -> Decision:
         """An allowed call stays open until `finish`."""
         try:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
@@ -106,7 +106,7 @@ class Calls:
             if tool in SPAWNING and not self._meter.is_held:
                 raise Unsupervisable("Sub-agents are off, since their cost cannot be reserved. Do the work yourself.")
             arguments = self.subagent_filter.filter_task(principal, tool, details["tool_input"])
-            decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"], is_outdated)
+            decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])
         except Unsupervisable as reason:
             decision = await self._refuse(details, str(reason))
         except Exception as error:
@@ -165,7 +165,7 @@ class Calls:
         if call is None or call.tool != tool:
             # Not a tool call, such as a command in Claude Code's own sandbox asking for a host.
             call_id = uuid4().hex
-            decision = await self._authorize(call_id, MAIN, tool, arguments, self._cwd, is_outdated=lambda: False)
+            decision = await self._authorize(call_id, MAIN, tool, arguments, self._cwd)
             answer = dict(self._open[call_id][1]) if decision.allowed else decision.reason
             self.finish(call_id, "", ok=True)
             return answer
@@ -236,18 +236,13 @@ class Calls:
         call = unjudged_call(principal, details.get("tool_name"), details.get("tool_input"), self._cwd)
         return await self._host.refuse(call, reason)
 
-    async def _authorize(
-        self, call_id: str, principal: str, tool: str, arguments: Arguments, cwd: str, is_outdated: Callable[[], bool]
-    ) -> Decision:
+    async def _authorize(self, call_id: str, principal: str, tool: str, arguments: Arguments, cwd: str) -> Decision:
         call = await asyncio.to_thread(self._translator.call, call_id, principal, tool, arguments, cwd)
         if tool == "SendMessage" and self._parents.get(arguments["to"]) == principal:
             call = replace(call, effects=())
         leaving = sandbox_exit(tool, arguments)
         if leaving and (await self._settings()).get("sandbox", {}).get("enabled"):
             call = replace(call, effects=(*call.effects, leaving))
-        # After the last wait, since a prompt can be sent during any of them.
-        if is_outdated():
-            raise Unsupervisable("Not run, because the user has sent a new message. Read that first.")
         decision = await self._allowed.authorize(call, str(arguments))
         if decision.allowed:
             self._open[call_id] = call, arguments

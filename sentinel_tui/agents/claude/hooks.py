@@ -84,8 +84,7 @@ class Hooks:
     async def _tool_called(self, details: Details) -> Details:
         if self._turns.is_stopped:
             return refusal(Decision(False, errors.TURN_STOPPED, stop=True))
-        is_main = not details.get("agent_id")
-        return await self._calls.before(details, is_outdated=lambda: is_main and self._queue.is_prompt_waiting)
+        return await self._calls.before(details)
 
     async def _request_follows(self, details: Details) -> Details:
         await self._calls.checkpointed()

@@ -15,10 +15,12 @@ from sentinel_tui.agents.protocol import AgentError
 class PromptQueue:
     """Follows each message by its id, until a result has answered it."""
 
-    def __init__(self, is_stopped: Callable[[], bool]) -> None:
+    def __init__(self, is_stopped: Callable[[], bool], on_prompt_taken: Callable[[], None]) -> None:
         self._is_stopped = is_stopped
+        self._on_prompt_taken = on_prompt_taken
         self._awaited_id = ""
-        self._is_prompt_queued = False
+        self._queued_prompt: asyncio.Future[bool] | None = None
+        """Set until the prompt reaches the model, which takes a while during a turn that nobody prompted."""
         self._ending: asyncio.Future[AgentError | None] | None = None
         self._is_taken: dict[str, asyncio.Future[bool]] = {}
         """For each message typed during the turn, oldest first."""
@@ -29,22 +31,17 @@ class PromptQueue:
         return self._ending is not None and not self._ending.done()
 
     @property
-    def is_prompt_waiting(self) -> bool:
-        """The prompt came during a turn that nobody prompted, and has yet to reach the model."""
-        return self._is_prompt_queued and self.is_answering
-
-    @property
     def has_steering(self) -> bool:
         return bool(self._is_taken)
 
     @property
     def untaken(self) -> list[asyncio.Future[bool]]:
         """One for each message that has yet to reach the model."""
-        return [future for future in self._is_taken.values() if not future.done()]
+        return [future for future in (self._queued_prompt, *self._is_taken.values()) if future and not future.done()]
 
     def add_prompt(self) -> str:
         self._awaited_id, self._ending = str(uuid4()), asyncio.get_running_loop().create_future()
-        self._is_prompt_queued = True
+        self._queued_prompt = asyncio.get_running_loop().create_future()
         return self._awaited_id
 
     def add_steering(self) -> tuple[str, asyncio.Future[bool]]:
@@ -59,7 +56,7 @@ class PromptQueue:
 
     def read_state(self, message_id: str, state: str) -> None:
         if state != "queued" and message_id == self._awaited_id:
-            self._is_prompt_queued = False
+            self._settle_prompt(is_taken=True)
         if state == "started" and not self._is_stopped():
             self._settle([message_id], is_taken=True)
         elif state != "queued":
@@ -83,6 +80,7 @@ class PromptQueue:
 
     def end_turn(self, problem: AgentError | None = None) -> None:
         if self._ending and self.is_answering:
+            self._settle_prompt(is_taken=False)
             self._ending.set_result(problem)
 
     def _go_on(self, problem: AgentError | None) -> None:
@@ -90,6 +88,13 @@ class PromptQueue:
             self._awaited_id = next(iter(self._is_taken))
         else:
             self.end_turn(problem)
+
+    def _settle_prompt(self, *, is_taken: bool) -> None:
+        prompt, self._queued_prompt = self._queued_prompt, None
+        if prompt:
+            prompt.set_result(is_taken)
+            if is_taken:
+                self._on_prompt_taken()
 
     def _settle(self, message_ids: Collection[str], *, is_taken: bool) -> None:
         for message_id in message_ids:

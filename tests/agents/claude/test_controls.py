@@ -10,6 +10,7 @@ import pytest
 from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Asked, ContextMeasured, Decided, Interjected, Said, TodosListed
+from sentinel_tui.policy.outcomes import MESSAGE_FIRST
 from tests.agents.claude.scripting import SUBTASK, bash, delegate, endings, sent, team, use
 from tests.support.model_server import Status, replies
 
@@ -60,7 +61,7 @@ async def test_a_message_comes_before_any_further_call(claude, server, repo):
         await driver.turn("Wait")
         await type_during(driver, server, unprompted, "Not now", (repo / "go").touch)
         assert "Not now" in sent(server)
-        assert not driver.of(Decided)[-1].allowed
+        assert driver.of(Decided)[-1].reason == MESSAGE_FIRST.reason
     assert not (repo / "ran").exists()
     assert endings(driver) == ["done"] * 4
 
