@@ -8,13 +8,16 @@ from sentinel_tui.checkpoints import line_history
 from sentinel_tui.checkpoints.diffs import is_binary
 from sentinel_tui.checkpoints.line_history import Lines, TrackedLine
 from sentinel_tui.checkpoints.merged_changes import Merge, merged_id
-from sentinel_tui.checkpoints.records import UNDO_KINDS, Change, Checkpoint
+from sentinel_tui.checkpoints.records import UNDO_KINDS, Checkpoint
 from sentinel_tui.checkpoints.similar_files import pair_similar
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Entry, is_kind, same
 
 MAX_TEXT_BYTES = 8 << 20
 """A larger file is reviewed and reverted whole."""
+
+Read = Callable[[bytes], bytes]
+"""Gives a file's contents by their id."""
 
 
 class Touch(NamedTuple):
@@ -23,7 +26,15 @@ class Touch(NamedTuple):
     commit: Commit
     tree_before: bytes
     old_path: str
-    change: Change
+    path: str
+    sides: tuple[Entry | None, Entry | None] | None = None
+    """The file before and after, where the trees do not have that."""
+
+    def old(self, store: HistoryStore) -> Entry | None:
+        return self.sides[0] if self.sides else file_at(store, self.tree_before, self.old_path)
+
+    def new(self, store: HistoryStore) -> Entry | None:
+        return self.sides[1] if self.sides else file_at(store, self.commit.tree, self.path)
 
 
 class Version(NamedTuple):
@@ -57,7 +68,7 @@ def touches_by_path(store: HistoryStore, commits: Sequence[Commit]) -> dict[str,
                 continue
             old_path = renames.get(change.path, change.path)
             found[change.path] = found.pop(old_path, [])
-            found[change.path].append(Touch(commit, before.tree, old_path, change))
+            found[change.path].append(Touch(commit, before.tree, old_path, change.path))
     return found
 
 
@@ -66,13 +77,13 @@ def file_at(store: HistoryStore, tree: bytes, path: str) -> Entry | None:
     return None if is_kind(entry, "folder") else entry
 
 
-def text_of(store: HistoryStore, entry: Entry | None, read: Callable[[bytes], bytes] | None = None) -> bytes | None:
+def text_of(store: HistoryStore, entry: Entry | None, read: Read) -> bytes | None:
     """None if it has no lines to show. An absent file is empty."""
     if entry is None:
         return b""
     if entry.kind != "file" or (entry.is_chunked and store.objects.size(entry.sha) > MAX_TEXT_BYTES):
         return None
-    data = (read or store.objects.read)(entry.sha)
+    data = read(entry.sha)
     return None if is_binary(data) or len(data) > MAX_TEXT_BYTES else data
 
 
@@ -81,28 +92,28 @@ def untracked(data: bytes | None) -> Lines | None:
     return None if data is None else list(map(TrackedLine, line_history.split(data)))
 
 
-def replay(store: HistoryStore, touches: Sequence[Touch], merges: Mapping[str, Merge]) -> FileState:
+def replay(store: HistoryStore, touches: Sequence[Touch], merges: Mapping[str, Merge], read: Read) -> FileState:
     first = touches[0]
-    entry = file_at(store, first.tree_before, first.old_path)
-    state = FileState(first.old_path, entry, untracked(text_of(store, entry)))
+    entry = first.old(store)
+    state = FileState(first.old_path, entry, untracked(text_of(store, entry, read)))
     seen = {_key(state.path, entry): state}
     before_merges: dict[tuple[object, ...], FileState] = {}
     for touch in touches:
-        path, checkpoint = touch.change.path, touch.commit.checkpoint
-        entry = file_at(store, touch.commit.tree, path)
+        path, checkpoint = touch.path, touch.commit.checkpoint
+        entry = touch.new(store)
         # An undo, or a switch of branch and back, returns to a version whose authors are known.
         # So does a step that gives up a merge.
         known = (before_merges if checkpoint.note.kind == "step" else seen).get(_key(path, entry))
         if known and not checkpoint.note.reverted:
             state = known
             continue
-        author, lines, data = checkpoint.id, state.lines, text_of(store, entry)
+        author, lines, data = checkpoint.id, state.lines, text_of(store, entry, read)
         if merge := merges.get(checkpoint.id):
             before_merges[_key(state.path, state.entry)] = state
             merged = None
             if merge.explains(state.path, state.entry, path, entry):
                 author, merged = merged_id(checkpoint.id), data
-            elif entry and (text := text_of(store, state.entry)):
+            elif entry and (text := text_of(store, state.entry, read)):
                 merged = merge.applied(path, text)
             if merged is not None:
                 lines = line_history.edited(lines or [], merged, merged_id(checkpoint.id), is_step=True)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sentinel_tui.checkpoints import line_groups, line_history
 from sentinel_tui.checkpoints.diffs import git_mode
-from sentinel_tui.checkpoints.file_history import MAX_TEXT_BYTES, FileState, Version, text_of
+from sentinel_tui.checkpoints.file_history import MAX_TEXT_BYTES, FileState, Read, Version, text_of
 from sentinel_tui.checkpoints.hunks import Author, ChangedFile, Hunk, HunkKind
 from sentinel_tui.checkpoints.line_groups import Group, Numbering
 from sentinel_tui.checkpoints.store import HistoryStore
@@ -33,13 +33,15 @@ class Source(NamedTuple):
     chosen: Container[str]
     """The checkpoints whose changes it shows."""
     author: Callable[[str], Author]
-    read: Callable[[bytes], bytes]
+    read: Read
+    worktree_of: Callable[[str], str] = lambda path: ""
 
 
 def is_private(source: Source, path: str, entries: list[Entry | None]) -> bool:
     """Whether any of these versions is ignored or holds a secret."""
     sides = [entry for entry in entries if entry]
-    if any(side.private for side in sides) or has_secret_link(f"{source.root}/{path}", str(source.root)):
+    top = os.path.normpath(source.root / source.worktree_of(path))
+    if any(side.private for side in sides) or has_secret_link(os.path.normpath(source.root / path), top):
         return True
     by_name = is_secret_name(f"/./{path}")
     if by_name is None:

@@ -1,6 +1,5 @@
 """What git changes between a commit and the working tree: line endings and LFS pointers. It runs no filter."""
 
-import hashlib
 import os
 import re
 from collections.abc import Collection
@@ -19,10 +18,6 @@ def lfs_pointer(blob: bytes) -> tuple[str, int] | None:
     if match is None:
         return None
     return match[1].decode(), int(match[2])
-
-
-def blob_id(data: bytes) -> bytes:
-    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).digest()
 
 
 class LineEndings:

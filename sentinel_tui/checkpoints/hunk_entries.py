@@ -59,7 +59,7 @@ def partly_reverted(root: Path, store: HistoryStore, steps: Sequence[Commit]) ->
     for path in paths & touches.keys():
         if any(touch.old_path != path for touch in touches[path]):
             continue
-        file = FileHunks(source, replay(store, touches[path], merges={}))
+        file = FileHunks(source, replay(store, touches[path], {}, source.read))
         lines = file.state.lines or []
         is_rewritten = any(line.added_by in ids and line.removed_by not in harmless for line in lines)
         is_built_on = file.is_new and any(line.added_by not in ids and not line.removed_by for line in lines)

@@ -1,16 +1,20 @@
 """Finds hunks by their ids, and plans their revert."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints import diffs
+from sentinel_tui.checkpoints import diffs, saved_display
+from sentinel_tui.checkpoints.attachment_lists import with_attached
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.hunk_entries import revert_in_file
 from sentinel_tui.checkpoints.hunk_review import StandingChanges, whole_log
 from sentinel_tui.checkpoints.hunks import Choice, Hunk, Scope
 from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError, Plan
+from sentinel_tui.checkpoints.saved_disk import Disk
+from sentinel_tui.checkpoints.saved_items import ABSENT, Item, State
 from sentinel_tui.checkpoints.store import MIN_ID_LENGTH, Commit, HistoryStore
 from sentinel_tui.checkpoints.tree_update import TreeUpdate
 from sentinel_tui.checkpoints.trees import Entry
@@ -92,16 +96,44 @@ def _plan(changes: StandingChanges, choices: Sequence[Choice], note: CheckpointM
     for path, chosen in by_path.items():
         file = changes.file(path)
         entry, record = revert_in_file(source, file, chosen)
-        if entry and (record.path != path or file.state.entry is None):
+        if entry and (record.path != path or file.state.entry is None) and not _is_saved(changes, path):
             _check_free(store, now, record.path)
         entries[record.path] = entry
         records.append(record)
+    saved = {path: entries.pop(path) for path in by_path if _is_saved(changes, path)}
     target = TreeUpdate(store.trees, entries, ()).apply(now.tree, commits[0].tree)
     store.objects.flush()
+    items = [_saved_item(changes, path, entry) for path, entry in saved.items()]
+    attachments = (saved_display.attach_items(store, items),) if items else ()
     edits = store.trees.compare(now.tree, target)
     note = replace(note, kind="undo", label=_label(choices), effect="takes_away", reverted=tuple(records))
-    diff = diffs.render(source.root, store, edits)
-    return Plan(note, now.checkpoint.id, diffs.changes(store, edits), diff, target=target.hex())
+    diff = diffs.render(source.root, store, edits) + saved_display.render(source.root, store, items)
+    listed = with_attached(diffs.changes(store, edits), attachments)
+    return Plan(note, now.checkpoint.id, listed, diff, target=target.hex(), attachments=attachments)
+
+
+def _is_saved(changes: StandingChanges, path: str) -> bool:
+    """Whether it is a worktree's file that no tree holds."""
+    source = changes.source
+    return bool(source.worktree_of(path) and source.store.trees.uncovered(changes.selection.commits[-1].tree, path))
+
+
+def _saved_item(changes: StandingChanges, path: str, wanted: Entry | None) -> Item:
+    source, file = changes.source, changes.file(path)
+
+    def state_of(entry: Entry | None) -> State:
+        if entry is None:
+            return ABSENT
+        if entry.kind == "link":
+            return State("link", value=os.fsdecode(source.read(entry.sha)))
+        if not entry.is_chunked:
+            source.store.chunks.put_bytes(source.read(entry.sha))
+        return State("file", entry.mode, entry.sha.hex())
+
+    before = state_of(file.state.entry)
+    if Disk(source.root, source.store).state(path) != before:
+        raise HistoryError(f"{diffs.readable(path)} has changed since, so nothing was reverted.")
+    return Item(path, before, state_of(wanted), is_source=not file.summary().private)
 
 
 def _check_free(store: HistoryStore, now: Commit, path: str) -> None:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sentinel_tui.checkpoints.file_history import Touch, file_at, replay, text_of, touches_by_path
 from sentinel_tui.checkpoints.file_hunks import FileHunks, Source, describe, is_private
 from sentinel_tui.checkpoints.history import History
@@ -13,6 +15,7 @@ from sentinel_tui.checkpoints.records import PERSONS_EDITS
 from sentinel_tui.checkpoints.review_base import BEFORE_HISTORY, Base
 from sentinel_tui.checkpoints.review_scope import author_of, select
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
+from sentinel_tui.checkpoints.worktree_history import WorktreeHistory
 
 MAX_FOLLOWED_AT_ONCE = 10
 """With more files, git counts the lines of those that nobody else has changed."""
@@ -33,32 +36,35 @@ class StandingChanges:
         chosen = selection.chosen
         if scope.base or scope.with_person:
             chosen |= {merged_id(id) for id in self._merges if id in chosen}
-        self.source = Source(root, store, chosen, self._author, store.objects.read)
+        worktrees = WorktreeHistory(root, store, selection.commits)
+        self.source = Source(root, store, chosen, self._author, worktrees.read, worktrees.top_of)
         if scope.base and log:
             self._base = Base(root, store, scope.base, log[-1].tree)
             self.source = self.source._replace(chosen=chosen | {BEFORE_HISTORY}, read=self._base.read)
             self.paths = frozenset(self._base.files)
         else:
+            worktrees.correct(self._touches)
             self.paths = frozenset(path for path, each in self._touches.items() if any(map(self._is_chosen, each)))
 
     def file(self, path: str) -> FileHunks:
         """For one of `paths`, which may turn out to have no hunks left."""
         if path not in self._files:
-            store, touches = self.source.store, self._touches.get(path)
+            store, read, touches = self.source.store, self.source.read, self._touches.get(path)
             if self._base:
-                state = self._base.state(path, replay(store, touches, self._merges) if touches else None)
+                state = self._base.state(path, replay(store, touches, self._merges, read) if touches else None)
             else:
-                state = replay(store, self._touches[path], self._merges)
+                state = replay(store, self._touches[path], self._merges, read)
             self._files[path] = FileHunks(self.source, state)
         return self._files[path]
 
     def summaries(self) -> Iterator[ChangedFile]:
         counts = self._counts()
         for path in sorted(self.paths):
-            if path in counts and (summary := self._quick_summary(path, counts[path])):
+            worktree = self.source.worktree_of(path)
+            if path in counts and not worktree and (summary := self._quick_summary(path, counts[path])):
                 yield summary
             elif self.file(path).hunks:
-                yield self.file(path).summary()
+                yield replace(self.file(path).summary(), worktree=worktree)
 
     def _author(self, checkpoint: str) -> Author:
         if commit := self._merged_commits.get(checkpoint):

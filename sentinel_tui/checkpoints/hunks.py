@@ -63,6 +63,12 @@ class ChangedFile(Struct, frozen=True):
     old_mode: str = ""
     mode: str = ""
     """As git writes it, such as `100755`. Empty where there is no file."""
+    worktree: str = ""
+    """The agent's worktree that holds it, from the root. Empty for a file of the tree itself."""
+
+    def in_its_tree(self, path: str) -> str:
+        """Its path or its old path, as the rules about names see it."""
+        return path.removeprefix(f"{self.worktree}/")
 
 
 class Line(NamedTuple):

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from sentinel_tui.checkpoints import line_history
 from sentinel_tui.checkpoints.file_history import FileState, Version, text_of, untracked
-from sentinel_tui.checkpoints.git_conversion import LineEndings, blob_id, lfs_pointer
+from sentinel_tui.checkpoints.git_conversion import LineEndings, lfs_pointer
+from sentinel_tui.checkpoints.git_repository import GitRepository
 from sentinel_tui.checkpoints.line_diff import differences
 from sentinel_tui.checkpoints.line_history import Lines, TrackedLine
-from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.checkpoints.records import HistoryError, object_id
 from sentinel_tui.checkpoints.similar_files import pair_similar
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import Entry, join
@@ -28,7 +29,10 @@ class Base:
         self._git_folder = own_git_folder(root / ".git")
         if not os.path.isdir(self._git_folder):
             raise HistoryError(f"{root} is not a git repository, so it has no base to compare with.")
-        old, new = dict(self._committed(self._start(ref))), dict(self._stored("", Entry("folder", tree)))
+        committed = dict(committed_entries(GitRepository.at(root / ".git"), self._start(ref)))
+        self._submodules = {path for path, entry in committed.items() if entry.kind == "folder"}
+        old = {path: entry for path, entry in committed.items() if path not in self._submodules}
+        new = dict(self._stored("", Entry("folder", tree)))
         self.files: dict[str, tuple[Version, Entry | None]] = {}
         for path in old.keys() | new.keys():
             was, now = old.get(path), new.get(path)
@@ -52,7 +56,7 @@ class Base:
         if known and known.earlier:
             was = was._replace(checkpoint=known.earlier[-1].checkpoint)
         old = text_of(self._store, was.entry, self.read)
-        lines = known.lines if known else untracked(text_of(self._store, entry))
+        lines = known.lines if known else untracked(text_of(self._store, entry, self.read))
         if old is None or lines is None:
             return FileState(path, entry, None, (was,))
         return FileState(path, entry, _credited(line_history.split(old), lines), (was,))
@@ -68,21 +72,6 @@ class Base:
             raise HistoryError(f"Git knows no branch, tag or commit {ref!r} in this repository.")
         return (self._git("merge-base", commit.decode(), "HEAD").strip() or commit).decode()
 
-    def _committed(self, commit: str) -> Iterator[tuple[str, Entry]]:
-        listing = run_git(self._git_folder, "ls-tree", "-rz", "--full-tree", commit)
-        if listing.returncode:
-            raise HistoryError(f"Git could not list {commit[:12]}: {listing.stderr.decode(errors='replace').strip()}")
-        self._submodules = set()
-        for row in listing.stdout.split(b"\0")[:-1]:
-            facts, _, name = row.partition(b"\t")
-            mode, kind, sha = facts.decode().split()
-            if kind != "blob":
-                self._submodules.add(os.fsdecode(name))
-            elif mode == "120000":
-                yield os.fsdecode(name), Entry("link", bytes.fromhex(sha))
-            else:
-                yield os.fsdecode(name), Entry("file", bytes.fromhex(sha), int(mode, 8) & 0o777)
-
     def _stored(self, folder: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
         for name, child in self._store.trees.children(entry).items():
             path = join(folder, name)
@@ -96,7 +85,7 @@ class Base:
         for path, (was, now) in list(self.files.items()):
             if was.entry is None:
                 continue
-            blob, text = self._blobs[was.entry.sha], text_of(self._store, now)
+            blob, text = self._blobs[was.entry.sha], text_of(self._store, now, self.read)
             is_file = was.entry.kind == "file"
             pointer = lfs_pointer(blob) if is_file else None
             if pointer and not lfs_pointer(text or b""):
@@ -105,7 +94,7 @@ class Base:
                     entry = now._replace(mode=was.entry.mode)
             else:
                 data = endings.checked_out(path, blob, text) if is_file else blob
-                entry = was.entry._replace(sha=blob_id(data))  # The history's ids are SHA-1, and git's may not be.
+                entry = was.entry._replace(sha=object_id(b"blob", data))  # Git's own id may be SHA-256.
                 self._blobs[entry.sha] = data
                 if now and is_file and data == text:
                     entry = now._replace(mode=was.entry.mode)
@@ -142,6 +131,19 @@ class Base:
             start = end + int(facts[1]) + 2
             blobs[bytes.fromhex(sha)] = output[end + 1 : start - 1]
         return blobs
+
+
+def committed_entries(repository: GitRepository, commit: str) -> Iterator[tuple[str, Entry]]:
+    """By path, with git's own ids. A submodule is a folder."""
+    for row in repository.run("ls-tree", "-rz", "--full-tree", commit).split("\0")[:-1]:
+        facts, _, path = row.partition("\t")
+        mode, kind, id = facts.split()
+        if kind != "blob":
+            yield path, Entry("folder")
+        elif mode == "120000":
+            yield path, Entry("link", bytes.fromhex(id))
+        else:
+            yield path, Entry("file", bytes.fromhex(id), int(mode, 8) & 0o777)
 
 
 def _credited(old: list[bytes], known: Lines) -> Lines:

@@ -88,7 +88,7 @@ def _name_concerns(files: Sequence[ChangedFile]) -> Iterator[tuple[str, Concern]
     for file in files:
         if is_secret_name(f"/./{file.path}"):
             yield file.path, Concern("key", "Its name says that it holds secrets")
-        elif why := why_protected_name(f"/{file.path}"):
+        elif why := why_protected_name(f"/{file.in_its_tree(file.path)}"):
             yield file.path, Concern("protected", f"It {why}")
         elif care_folding.is_attributes_file(file.path):
             yield file.path, Concern("protected", "It says which files git filters, and which a review folds")

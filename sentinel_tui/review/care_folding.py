@@ -30,14 +30,14 @@ def by_name(files: Sequence[ChangedFile], root: Path) -> dict[str, str]:
     """Why each is folded, by path."""
     folded = {}
     for file in files:
-        *folders, name = file.path.split("/")
+        *folders, name = file.in_its_tree(file.path).split("/")
         if name in MANIFEST_OF or name.endswith(".lock"):
             folded[file.path] = LOCK_FILE
         elif _GENERATED_NAME.search(name) or not _WRITTEN_BY_TOOLS.isdisjoint(folders):
             folded[file.path] = GENERATED
     if any(is_attributes_file(file.path) for file in files):
         return folded
-    for path, value in _attributes([file.path for file in files], root):
+    for path, value in _attributes([file.path for file in files if not file.worktree], root):
         if value in ("set", "true"):
             folded.setdefault(path, GENERATED)
         elif value in ("unset", "false"):

@@ -1,5 +1,6 @@
 """The gated files of a review, and the blast radius of each."""
 
+import os
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ def gate_concerns(files: Sequence[ChangedFile], locations: Locations) -> dict[st
     concerns = {}
     for file in files:
         for path in filter(None, (file.old_path, file.path)):
-            if gated := gated_name(f"{locations.root}/{path}", locations):
+            if gated := gated_name(f"{locations.root}/{file.in_its_tree(path)}", locations):
                 concerns[file.path] = Concern("gate", f"{_VERBS[file.status]} {gated[1]}")
     return concerns
 
@@ -30,16 +31,18 @@ def with_blast_radius(
     from sentinel_tui.cards.gate import MAX_FILES, FileChange, blast_radii
 
     readable = [each for each in versions if each.file.path in concerns and (each.before or each.after)]
-    changes: list[FileChange] = []
+    by_worktree: dict[str, list[FileChange]] = {}
     for file, before, after in readable[:MAX_FILES]:
-        changes.append(
-            (file.path, None if file.status == "added" else before, None if file.status == "deleted" else after)
-        )
-    new = [each.file.path for each in readable if each.file.status == "added"]
+        texts = None if file.status == "added" else before, None if file.status == "deleted" else after
+        by_worktree.setdefault(file.worktree, []).append((file.in_its_tree(file.path), *texts))
     concerns = dict(concerns)
-    for path, radius in blast_radii(changes, locations, new=new).items():
-        reason = ". ".join([concerns[path].reason, *radius.alarms[:1]])
-        concerns[path] = replace(concerns[path], reason=reason, details=tuple(radius.lines))
+    for worktree, changes in by_worktree.items():
+        there = replace(locations, root=os.path.normpath(f"{locations.root}/{worktree}"))
+        new = [name for name, before, _ in changes if before is None]
+        for name, radius in blast_radii(changes, there, new=new).items():
+            path = os.path.join(worktree, name)
+            reason = ". ".join([concerns[path].reason, *radius.alarms[:1]])
+            concerns[path] = replace(concerns[path], reason=reason, details=tuple(radius.lines))
     not_examined = f"Its blast radius was not worked out: only the first {MAX_FILES} gated files are examined."
     for each in readable[MAX_FILES:]:
         concerns[each.file.path] = replace(concerns[each.file.path], details=(not_examined,))

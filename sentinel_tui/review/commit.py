@@ -120,6 +120,8 @@ def _chosen(review: Review, hunks: Sequence[Hunk], corrections: Sequence[Correct
     for file in files_of(review, hunks):
         if file.private:
             raise SessionError(f"{file.path} is ignored or secret. Leave it out, or commit it with git yourself.")
+        if file.worktree:
+            raise SessionError(f"{file.path} is in the worktree {file.worktree}. Leave it out, or commit it there.")
         ids = {each.id for each in hunks if each.path == file.path}
         own = [each for each in review.hunks(file.path) if each.id in ids]
         if len(own) != len(ids):

@@ -5,10 +5,12 @@ import pytest
 from sentinel_tui.checkpoints.hunks import ChangedFile, Scope
 from sentinel_tui.review.care import Examiner
 from sentinel_tui.review.care_check import check_concerns
+from sentinel_tui.review.care_gates import gate_concerns, with_blast_radius
 from sentinel_tui.review.care_keys import KeyFinder
 from sentinel_tui.review.care_tests import concerns_about_tests
 from sentinel_tui.review.care_types import Versions
 from sentinel_tui.review.changes import Changes
+from sentinel_tui.workspace.policy_loader import locations_of
 from tests.support.repo import git, write_files
 
 KEY = "ghp_" + "a1B2c3D4e5" * 4
@@ -21,6 +23,12 @@ def changed(path, before, after):
 
 def reasons(*versions):
     return [concern.reason for _, concern in concerns_about_tests(versions)]
+
+
+def test_a_worktrees_file_is_gated_by_its_path_there(workspace):
+    file, locations = ChangedFile("../x/migrations/0002_drop.sql", "added", worktree="../x"), locations_of(workspace)
+    concerns = with_blast_radius(gate_concerns([file], locations), [Versions(file, "", "DROP TABLE users;")], locations)
+    assert concerns[file.path].reason == "Adds a migration. Drops data: DROP TABLE users"
 
 
 def test_a_real_review_is_ordered_with_reasons(workspace, repo):

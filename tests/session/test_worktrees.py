@@ -1,12 +1,16 @@
 """The worktrees that an agent makes are part of the workspace. Only the model is scripted."""
 
 import json
-from contextlib import asynccontextmanager
+import re
+from contextlib import asynccontextmanager, closing
 
 import pytest
 
 from sentinel_tui.agents.script import Reply
+from sentinel_tui.checkpoints.hunks import Choice, Scope
 from sentinel_tui.journal.events import Asked, Decided, Finished, Noticed
+from sentinel_tui.review.care import Examiner
+from sentinel_tui.review.changes import Changes
 from tests.support.command import run_sentinel
 from tests.support.driver import bash, write
 from tests.support.repo import git, write_files
@@ -51,6 +55,21 @@ def assert_quiet(driver):
     assert all(each.allowed and each.contained is not False for each in driver.of(Decided))
 
 
+def changed_lines(workspace):
+    """What a review shows of each file, by its path in its worktree."""
+    with closing(Changes(workspace)) as changes:
+        review = changes.review(Scope())
+        return {
+            file.in_its_tree(file.path): [
+                line.mark + line.text.strip()
+                for hunk in review.hunks(file.path)
+                for line in hunk.lines
+                if line.mark != " "
+            ]
+            for file in review.files
+        }
+
+
 async def undo(driver, last=0):
     timeline = driver.session.timeline
     steps = [each.id for each in await timeline.checkpoints() if each.note.kind == "step"]
@@ -73,7 +92,9 @@ async def test_work_in_one_is_unasked_and_undone(run, repo, workspace, place):
     async with run(*calls) as driver:
         assert_quiet(driver)
         assert not top.exists()
+        assert changed_lines(workspace) == {}
         await undo(driver, last=1)
+        assert changed_lines(workspace) == {"src/a.py": ["-a", "+unsaved"], "src/new/b.py": ["+b"]}
         assert (top / "src/new/b.py").read_text() == "b\n"
         assert git(top, "status", "--short").split() == ["M", "src/a.py"]
         await undo(driver)
@@ -145,11 +166,33 @@ async def test_an_undo_keeps_the_persons_work_there(run, repo):
     assert git(top, "status", "--short", "src", "new.txt").split() == ["M", "src/a.py", "??", "new.txt"]
 
 
-async def test_a_checkpoint_shows_the_diff_of_its_source_files_and_no_others(run, repo):
+async def test_a_diff_shows_its_source_files_and_no_others(run, repo, environment):
     script = "cd ../x && echo changed > src/a.py && echo hidden > .worktrees && echo hidden > keys"
     async with run("git worktree add -q -b feature ../x", f"sh -c '{script}'") as driver:
         (repo / "../x/.env").symlink_to("keys")
         timeline = driver.session.timeline
         diff = await timeline.diff((await timeline.checkpoints())[-1].id)
-    assert "+++ b/../x/src/a.py\n@@ -1 +1 @@\n-a\n+changed\n" in diff
-    assert "../x/keys" in diff and "hidden" not in diff
+    for shown in (diff, run_sentinel(repo, environment, "diff").stdout):
+        assert re.search(r"\+\+\+ b/../x/src/a.py\n@@.*\n-a\n\+changed\n", shown)
+        assert "../x/keys" in shown and "hidden" not in shown
+
+
+@pytest.mark.parametrize("place", ["../x", ".claude/worktrees/x"])
+async def test_a_review_shows_and_reverts_only_the_agents_lines_there(run, repo, workspace, place):
+    top = repo / place
+    script = f"git worktree add -q -b feature {place} && cd {place} && echo first >> src/a.py && rm README.md"
+    async with run(script, write(f"{place}/notes", "1\n2\n3\n")) as driver:
+        assert_quiet(driver)
+    write_files(top, {"notes": "1\n2\nmine\n"})
+    shown = changed_lines(workspace)
+    assert shown.pop("README.md")
+    assert shown == {"src/a.py": ["+first"], "notes": ["+1", "+2"]}
+    with closing(Changes(workspace)) as changes:
+        review = changes.review(Scope())
+        assert Examiner(workspace).in_full(review).concerns == {}
+        changes.revert(review, [Choice(hunk) for file in review.files for hunk in review.hunks(file.path)])
+        assert changed_lines(workspace) == {}
+        assert git(top, "status", "--short").split() == ["??", "notes"]
+        assert (top / "notes").read_text() == "mine\n"
+        changes.history.apply(changes.history.plan_redo())
+    assert changed_lines(workspace)["src/a.py"] == ["+first"]
