@@ -6,7 +6,6 @@ import shlex
 import shutil
 import tomllib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,7 +19,7 @@ from sentinel_tui.agents.extras import how_to_add
 from sentinel_tui.agents.protocol import Agent, AgentError, ConfigError, Host, Setup
 from sentinel_tui.errors import UsageError
 from sentinel_tui.repo.environment import PROVIDER_KEYS
-from sentinel_tui.repo.npm import npm_install
+from sentinel_tui.repo.npm import npm_install, npm_version, version_numbers
 
 _USAGE = {
     "reserved": "each request is reserved first",
@@ -48,11 +47,6 @@ class Enforcement(Struct, frozen=True, forbid_unknown_fields=True):
         if self.subagents:
             subagents = "sub-agents have their own stores"
         return f"every call is judged; {sandbox_text}; {subagents}; {_USAGE[self.usage]}"
-
-
-class _NpmPackage(Struct):
-    name: str
-    version: str
 
 
 class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
@@ -138,14 +132,8 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
         return f"no key or login seen: {self.how_to_log_in}"
 
     def installed_version(self, environment: Mapping[str, str]) -> str:
-        """Read from its npm package, so that nothing is run. '' where it was installed in another way."""
-        program = self.program(environment)
-        for folder in Path(program).resolve().parents if program else ():
-            with suppress(OSError, msgspec.DecodeError):
-                package = msgspec.json.decode((folder / "package.json").read_bytes(), type=_NpmPackage)
-                if package.name == self.npm_package:
-                    return package.version
-        return ""
+        """'' where it was not installed with npm."""
+        return npm_version(self.program(environment), self.npm_package)
 
     def advice(self, environment: Mapping[str, str]) -> str:
         """The first thing to see to before this agent is used, or ''."""
@@ -153,14 +141,14 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
         return self.missing(environment) or self.doubt(environment) or warning
 
     def is_outdated(self, version: str) -> bool:
-        return () < _numbers(version) < _numbers(self.tested_version)
+        return () < version_numbers(version) < version_numbers(self.tested_version)
 
     def version_warning(self, version: str) -> str:
         """'' for the tested version and its later patches."""
         tested = self.tested_version
         if self.is_outdated(version):
             warning = f"{self.title} {version} is older than {tested}, the oldest that Sentinel supports."
-        elif tested and _numbers(version)[:2] > _numbers(tested)[:2]:
+        elif tested and version_numbers(version)[:2] > version_numbers(tested)[:2]:
             warning = f"{self.title} {version} is newer than {tested}, which Sentinel was tested with."
         else:
             return ""
@@ -221,10 +209,3 @@ def _shows(home: Path, sign: str) -> bool:
         return word.encode() in (home / name).read_bytes() if word else (home / name).exists()
     except OSError:
         return False
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    found = re.search(r"\d+(\.\d+)+", version)
-    if not found:
-        return ()
-    return tuple(map(int, found[0].split(".")))

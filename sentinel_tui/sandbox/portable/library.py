@@ -1,15 +1,13 @@
 """Finds the library, and keeps one Node process that turns its settings into command lines."""
 
 import json
-import os
-import re
 import shlex
 import subprocess
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.repo.npm import npm_install
+from sentinel_tui.repo.npm import npm_install, npm_version, version_numbers
 from sentinel_tui.repo.system_programs import SYSTEM_PATH
 from sentinel_tui.sandbox.advice import how_to_install
 from sentinel_tui.sandbox.mount_table import Option
@@ -30,9 +28,9 @@ class Library:
         node, program = find("node"), find("srt")
         if not node:
             raise NoSandbox(f"The portable sandbox needs Node {OLDEST_NODE}. Install it: {_how_to_get_node(platform)}")
-        folder = Path(os.path.realpath(program)).parents[1] if program else None
-        if _version_in(folder) != VERSION:
+        if not program or npm_version(program, PACKAGE) != VERSION:
             raise NoSandbox(f"The portable sandbox needs {PACKAGE} {VERSION}. Install it: {_how_to_get_it()}")
+        folder = Path(program).resolve().parents[1]
         self._argv = [node, str(Path(__file__).with_name("wrap.mjs")), str(folder), platform]
         self._platform = platform
         self._process = self._start()
@@ -56,9 +54,8 @@ class Library:
             raise OSError(f"{PACKAGE} refused the settings: {reply['error']}")
         words = shlex.split(reply["command"])
         if self._platform == "darwin":
-            return [
-                Option(words[words.index(SEATBELT) :])
-            ]  # Its own variables come before that. Sentinel sets its own.
+            # The library's variables come before that. Sentinel sets its own.
+            return [Option(words[words.index(SEATBELT) :])]
         return for_a_session(words)
 
     def close(self) -> None:
@@ -83,17 +80,6 @@ def _how_to_get_node(platform: str) -> str:
 def _check_age(node: str) -> None:
     """Ubuntu 22.04 has Node 12, which says only that the syntax is wrong."""
     said = subprocess.run([node, "--version"], capture_output=True, text=True, env={}, check=False).stdout.strip()
-    if said and _numbers(said) < _numbers(OLDEST_NODE):
+    if said and version_numbers(said) < version_numbers(OLDEST_NODE):
         need = f"The portable sandbox needs Node {OLDEST_NODE}, and {node} is {said}."
         raise NoSandbox(f"{need} Install a newer one from nodejs.org into /usr/local.")
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(each) for each in re.findall(r"\d+", version)]
-
-
-def _version_in(folder: Path | None) -> str:
-    with suppress(OSError, ValueError, AttributeError):
-        if folder and (manifest := json.loads((folder / "package.json").read_bytes())).get("name") == PACKAGE:
-            return str(manifest.get("version"))
-    return ""
