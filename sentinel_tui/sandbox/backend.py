@@ -80,6 +80,9 @@ class Seal(Protocol):
     variables: dict[str, str]
     temp: "SealedTemp"
 
+    def begin_use(self) -> None:
+        """Call it before each command but the self-test's. An idle session must leave the cache layer to others."""
+
     def table(self) -> MountTable:
         """What every sealed command starts from."""
 

@@ -9,18 +9,21 @@ from sentinel_tui.sandbox.session_tmp import locked, remove_tree
 
 
 class CacheLayer:
-    """It lasts from one session to the next. While one session has it, another gets a layer that ends with it."""
+    """It starts as a layer that ends with the session. The repository's lasting one serves one session at a time."""
 
     def __init__(self, lasting: Path, temporary: Path, max_bytes: int) -> None:
+        self._lasting = lasting
         self._max_bytes = max_bytes
-        self.folder = lasting
-        lasting.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            self._lock = locked(lasting)
-        except OSError:
-            self.folder = temporary
-            temporary.mkdir()
-            self._lock = locked(temporary)
+        self._lock: int | None = None
+        self.folder = temporary
+
+    def take_lasting(self) -> bool:
+        """Returns False if another session has it."""
+        self._lasting.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(OSError):
+            self._lock = locked(self._lasting)
+            self.folder = self._lasting
+        return self._lock is not None
 
     def folder_for(self, cache: str) -> str:
         """It holds `upper`, which has what was written, and the kernel's `work`."""
@@ -30,6 +33,8 @@ class CacheLayer:
         return str(folder)
 
     def close(self) -> None:
+        if self._lock is None:
+            return
         if self._size() > self._max_bytes:
             remove_tree(self.folder)
         os.close(self._lock)

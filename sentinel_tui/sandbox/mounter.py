@@ -10,6 +10,7 @@ import sys
 
 _BIND, _RECURSIVE, _NO_SUID_OR_DEVICES = 0x1000, 0x4000, 6
 _MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, READ_ONLY = 442, -100, 0x8000, 1
+_DETACH, _NO_FOLLOW = 2, 8
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -51,7 +52,9 @@ def _layer_over(cache: bytes, layer: bytes, target: bytes) -> None:
 
 
 def _make(kind: bytes, source: bytes, target: bytes, view: bytes) -> None:
-    if kind == b"cache":
+    if kind == b"unmount":
+        _libc.umount2(target, _DETACH | _NO_FOLLOW)  # If it fails, the next mount there covers this one.
+    elif kind == b"cache":
         _layer_over(target.removeprefix(view), source, target)
     elif kind in (b"write", b"scratch"):
         bind(source, target, 0)

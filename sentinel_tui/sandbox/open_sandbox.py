@@ -6,9 +6,8 @@ worker thread, in the order asked. Only the network lives on the event loop.
 
 import asyncio
 import subprocess
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -34,7 +33,7 @@ from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.network.variables import preload_file, preload_variable
 from sentinel_tui.sandbox.paused_git import Line, disarm_paused, risky_lines
 from sentinel_tui.sandbox.profile import SandboxProfile
-from sentinel_tui.sandbox.session_tmp import SessionTmp, remove_tree
+from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.traced_denials import worth_reporting
 from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
 from sentinel_tui.sandbox.untraced_temp import UntracedTemp
@@ -71,11 +70,13 @@ class OpenSandbox:
         session_tmp: SessionTmp,
         git: GitSupport,
         planner: MountPlanner,
-        make_seal: Callable[[Backend, Path | None], Seal],
+        make_seal: Callable[[Backend], Seal],
     ) -> None:
         self.has_overlays = True
         """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
         self.is_tracing = False
+        self.is_testing = True
+        """Until the self-test is over."""
         self.holds_env_files = False
         self.tracer = Tracer(session_tmp.folder, on_death=self._on_tracer_death)
         self.backend = make_backend(self.tracer)
@@ -95,7 +96,7 @@ class OpenSandbox:
         self._planner = planner
         self._make_seal = make_seal
         self._seal: Seal | None = None
-        self._passing_seal: Path | None = None
+        self._has_prepared_seal = False
         self._untraced_temp = UntracedTemp(locations.temp)
         self.written_by_tools: list[str] = []
         """The paths that the agent's file tools have written since the last sealed command."""
@@ -141,17 +142,9 @@ class OpenSandbox:
 
     def prepare_seal(self) -> None:
         """Starts what the first sealed command would wait for. If it fails, that command tries again and says why."""
-        if self._seal is None:
+        if not self._has_prepared_seal:
+            self._has_prepared_seal = True
             self._worker.submit(lambda: self._ready_seal().table())
-
-    @asynccontextmanager
-    async def passing_seal(self) -> AsyncIterator[None]:
-        """For the self-test, whose seal must not take the repository's cache layer from a session that needs it."""
-        self._passing_seal = self.session_tmp.folder / uuid4().hex
-        try:
-            yield
-        finally:
-            await self._in_worker(self._drop_seal)
 
     def why_too_many_mounts(self) -> str:
         return self._planner.untraced.why_too_many()
@@ -353,7 +346,9 @@ class OpenSandbox:
 
     def _ready_seal(self) -> Seal:
         if self._seal is None:
-            self._seal = self._make_seal(self.backend, self._passing_seal)
+            self._seal = self._make_seal(self.backend)
+        if not self.is_testing:
+            self._seal.begin_use()
         while self.written_by_tools:
             self._seal.temp.share(self.written_by_tools.pop())
         return self._seal
@@ -361,15 +356,9 @@ class OpenSandbox:
     def _sealed_table(self, seal: Seal, mark: str, *, is_traced: bool) -> MountTable:
         if is_traced:
             return seal.table()
-        self._untraced_temp.begin(seal.temp.ownership, mark)
+        if not self.is_testing:  # It makes no temp file, so what appears meanwhile is another program's.
+            self._untraced_temp.begin(seal.temp.ownership, mark)
         return self._untraced_temp.guard(seal.temp.ownership, seal.table())
-
-    def _drop_seal(self) -> None:
-        if self._seal:
-            self._seal.close()
-        if self._passing_seal:
-            remove_tree(self._passing_seal)
-        self._seal = self._passing_seal = None
 
     def _finish(self, mark: str, output: str, *, ok: bool) -> SandboxResult:
         running = self._running.pop(mark, None)

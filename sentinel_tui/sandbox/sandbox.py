@@ -126,6 +126,7 @@ class Sandbox:
                     raise NoSandbox(f"Seatbelt did not run a command: {failure.strip() or 'it gave no reason'}")
                 if failure:
                     raise explain(failure)
+            opened.is_testing = False
             if not self.walls.make_a_sandbox:
                 raise NoSandbox(self.walls.describe())
             if self.walls.failures:
@@ -260,6 +261,7 @@ class Sandbox:
             session_tmp = SessionTmp(self._state_folder)
             on_failure.callback(session_tmp.close)
             record = self._state_folder / f"{self._tree_id}.marked"
+            layer = self._state_folder.with_name("cache-layers") / self._tree_id
             git = GitSupport(locations.root, locations.home, environment, record)
             planner = MountPlanner(
                 locations=locations,
@@ -275,11 +277,7 @@ class Sandbox:
                 session_tmp=session_tmp,
                 git=git,
                 planner=planner,
-                make_seal=lambda backend, passing: backend.seal(
-                    self._seal_settings(),
-                    folder=passing or session_tmp.folder / "seal",
-                    layer=passing / "own" if passing else self._state_folder.with_name("cache-layers") / self._tree_id,
-                ),
+                make_seal=lambda backend: backend.seal(self._seal_settings(), session_tmp.folder / "seal", layer),
             )
             on_failure.pop_all()
         return opened
@@ -312,8 +310,7 @@ class Sandbox:
             with closing(await asyncio.to_thread(SelfTest, self._locations)) as test:
                 test.profile.is_sealed = is_sealed
                 try:
-                    async with opened.passing_seal():
-                        ran = await self._run(test.command, test.profile, trace_folder)
+                    ran = await self._run(test.command, test.profile, trace_folder)
                 except OSError as error:
                     failure = f"{error}\n"
                     continue

@@ -19,7 +19,7 @@ from sentinel_tui.sandbox.write_rules import WriteRules
 
 
 class Seal:
-    """It is made for the session's first sealed command, and used on the sandbox's worker thread alone."""
+    """The seal of the bubblewrap back end. `backend.Seal` says what each method does."""
 
     def __init__(
         self,
@@ -30,7 +30,6 @@ class Seal:
         layer: Path,
         session_pid: Callable[[], int],
     ) -> None:
-        """`folder` ends with the session, and `layer` is the repository's."""
         self._locations = locations
         self._session_pid = session_pid
         self._max_processes = settings.limits.processes
@@ -44,10 +43,17 @@ class Seal:
         self._made: set[str] = set()
         """The mount points that were made for single commands."""
         self._notes: list[str] = []
-        self._claim_earlier_temp_files()
+        self._is_in_use = False
+        self._claim_earlier_temp_files(layer)
+
+    def begin_use(self) -> None:
+        if not self._is_in_use:
+            if self._layer.take_lasting():
+                self._view.renew_caches()
+            self.temp.private.forget()  # The self-test's search may be long past.
+            self._is_in_use = True
 
     def table(self) -> MountTable:
-        """What every sealed command starts from."""
         private = [path for folder in self._locations.temp for path in self.temp.private.search(folder)]
         self._view.refresh(self._session_pid(), private)
         self._notes += self._review_home()
@@ -56,10 +62,10 @@ class Seal:
         return mounts
 
     def start(self, mounts: MountTable, cwd: str) -> str:
-        """Call it with the command's finished table. Returns the shell text that sets its hard limits."""
         for path in (*mounts.added(), cwd):
             self._made.update(self._view.make_mount_point(path, is_folder=os.path.isdir(path)))
-        self._watchdog.start(self._session_pid())
+        if self._is_in_use:
+            self._watchdog.start(self._session_pid())
         # These hold between the watchdog's looks. Root is exempt from the second.
         limits = f"ulimit -f {self._watchdog.max_disk >> 10}; ulimit -u {self._max_processes * 2};"
         return f"{{ {limits} }} 2>/dev/null; "  # It fails where the person's own limit is lower.
@@ -72,7 +78,6 @@ class Seal:
         rules.untrusted += tuple(rules.scratch)
 
     def limits_passed(self, output: str, running: Collection[str]) -> list[str]:
-        """Why the command that has just ended, or a background job, was stopped."""
         messages = self._watchdog.take_messages(running)
         if not messages and PASSED_FILE_LIMIT.search(output):
             return [disk_message(self._watchdog.max_disk)]
@@ -99,9 +104,9 @@ class Seal:
     def _review_home(self) -> list[str]:
         return self._home.review(self._view.own_entries() | self._made)
 
-    def _claim_earlier_temp_files(self) -> None:
+    def _claim_earlier_temp_files(self, layer: Path) -> None:
         """What the repository's last session left is this one's too, unless it has changed since."""
         with suppress(OSError, ValueError):
-            for path, stamp in json.loads((self._layer.folder / "temp.json").read_text()).items():
+            for path, stamp in json.loads((layer / "temp.json").read_text()).items():
                 if stamp_of(path) == tuple(stamp):
                     self.temp.ownership.claim(path)

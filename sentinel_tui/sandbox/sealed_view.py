@@ -39,6 +39,10 @@ class SealedView:
         self._copies: dict[str, Stamp] = {}
         """Each settings file, as it was when it was copied."""
         self._mounted: set[str] = set()
+        self._layer = layer
+        self._in_layer: set[str] = set()
+        self._outdated: list[str] = []
+        """The mounts to take away before any is made."""
         self._covers: set[str] = set()
         """Other programs' private temp files and folders."""
         self._session_pid = 0
@@ -54,7 +58,7 @@ class SealedView:
                 self._add(path, "write", path)
         self.home = self._sources[locations.home]
         self._keep_pnpm_store(found, environment)
-        self._add_caches(found, layer, environment)
+        self._add_caches(found, environment)
         for path in sorted(found.shown):
             if self.access(path) not in ("read", "cache"):
                 self._add(path, "read", path)
@@ -78,6 +82,13 @@ class SealedView:
         """The mount points and links that are part of the view."""
         return {*self._access, *self._links}
 
+    def renew_caches(self) -> None:
+        """For when the layer has moved. The next `refresh` mounts the caches again, and all that lies in them."""
+        for path in list(self._in_layer):
+            self._add_in_layer(path, self._access[path])
+        self._outdated = sorted(self._mounted & self._in_layer, reverse=True)
+        self._mounted = {path for path in self._mounted if not within_any(path, self._in_layer)}
+
     def refresh(self, session_pid: int, private_temp: Iterable[str]) -> None:
         """Mounts what is not mounted yet, which is seldom anything, and copies changed settings again."""
         if session_pid != self._session_pid:
@@ -87,11 +98,11 @@ class SealedView:
             if stamp != stamp_of(path):
                 self._write_copy(path)
         pending = sorted(self._access.keys() - self._mounted)
-        if self._mounted and len(pending) <= MAX_LATE_COVERS:
-            return
-        if not self._mounted:
+        if not self._covers.issuperset(pending):
             self._make_skeleton()
-        words = []
+        elif len(pending) <= MAX_LATE_COVERS:
+            return
+        words = [word for path in self._outdated for word in ("unmount", "", path)]
         for path in pending:
             self.make_mount_point(path, is_folder=os.path.isdir(self._sources[path]))
             words += [self._access[path], self._sources[path], path]
@@ -104,6 +115,7 @@ class SealedView:
         if ran.returncode:
             raise OSError(f"the command cannot be sealed: {os.fsdecode(ran.stderr).strip().rpartition(chr(10))[2]}")
         self._mounted.update(pending)
+        self._outdated = []
         self._session_pid = session_pid
 
     def make_mount_point(self, path: str, *, is_folder: bool) -> list[str]:
@@ -152,8 +164,14 @@ class SealedView:
 
     def _add(self, path: str, access: Access, source: str) -> None:
         if path != "/":
+            self._in_layer.discard(path)
             self._access[path] = access
             self._sources[path] = source
+
+    def _add_in_layer(self, path: str, access: Access) -> None:
+        folder = self._layer.folder_for(path)
+        self._add(path, access, folder if access == "cache" else f"{folder}/upper")
+        self._in_layer.add(path)
 
     def _add_system(self, found: Toolchains) -> None:
         for path in sorted(found.system):
@@ -168,20 +186,20 @@ class SealedView:
             else:
                 self._add(path, "hidden", os.devnull)
 
-    def _add_caches(self, found: Toolchains, layer: CacheLayer, environment: Mapping[str, str]) -> None:
+    def _add_caches(self, found: Toolchains, environment: Mapping[str, str]) -> None:
         home = self._locations.home
         for path in {f"{home}/.cache", os.path.realpath(environment.get("XDG_CACHE_HOME") or f"{home}/.cache")}:
             if self.access(path) != "write" and not within(home, path) and not within(path, self._locations.root):
-                self._add(path, "scratch", f"{layer.folder_for(path)}/upper")
+                self._add_in_layer(path, "scratch")
         for path in sorted(found.caches):
             # A missing cache is worth a mount only where its tool has a folder.
             parent = os.path.dirname(path)
             is_used = (parent != home and os.path.isdir(parent)) or self.access(path) == "absent"
-            is_in_layer = self._sources[self._mount_of(path)].startswith(str(layer.folder))
+            is_in_layer = self._mount_of(path) in self._in_layer
             if os.path.isdir(path) and self.access(path) != "cache":
-                self._add(path, "cache", layer.folder_for(path))
+                self._add_in_layer(path, "cache")
             elif is_used and not is_in_layer and self.access(path) in ("absent", "scratch"):
-                self._add(path, "scratch", f"{layer.folder_for(path)}/upper")
+                self._add_in_layer(path, "scratch")
 
     def _keep_pnpm_store(self, found: Toolchains, environment: Mapping[str, str]) -> None:
         """pnpm moves to another store where it cannot link to its own, and then refuses the tree's node_modules."""

@@ -67,6 +67,9 @@ class PrivateTempFiles:
         self._found: dict[str, tuple[int, list[str]]] = {}
         """For each entry at the top, when it last changed and what is private in it."""
 
+    def forget(self) -> None:
+        self._found.clear()
+
     def search(self, folder: str) -> Iterator[str]:
         for path, status in _entries(folder):
             if path not in self._found or self._found[path][0] != status.st_ctime_ns:

@@ -81,12 +81,11 @@ async def test_home_is_scratch_and_the_agent_is_told(sandbox, home):
 @pytest.mark.needs("cache_layers")
 async def test_the_cache_layer_lasts_and_the_real_cache_is_unchanged(sandbox, home, workspace):
     write_files(home, {".cache/uv/a": "real", ".cache/uv/b": "b"})
-    async with sandbox() as box:
+    async with sandbox() as idle, sandbox() as box:
         await box.works("sleep 60 >/dev/null 2>&1 &", SEALED)
         await box.works("printf new > ~/.cache/uv/a; printf c > ~/.cache/c", SEALED)
         assert await box.works("cat ~/.cache/uv/a ~/.cache/uv/b", SEALED) == "newb"
-        async with sandbox() as other:
-            assert await other.works("cat ~/.cache/uv/a", SEALED) == "real"
+        assert await idle.works("cat ~/.cache/uv/a", SEALED) == "real"
     write_files(workspace.config, {"config.toml": '[limits]\ncaches = "1 KB"'})
     async with sandbox() as box:
         assert await box.works("cat ~/.cache/uv/a ~/.cache/c", SEALED) == "newc"

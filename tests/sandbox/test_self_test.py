@@ -52,6 +52,7 @@ async def test_all_walls_hold_and_nothing_is_left(workspace, repo, tmp_path, bac
     assert (why, sandbox.walls.failures, sandbox.why_asks_more) == ("", {}, "")
     assert set(repo.rglob("*")) == before
     assert not list(tmp_path.rglob(f"{PREFIX}*"))
+    assert not (workspace.state / "cache-layers").exists()
 
 
 def test_with_no_sandbox_no_wall_holds(workspace):

@@ -39,8 +39,8 @@ class PortableSeal:
         self._locations = locations
         found = Toolchains(locations, environment, settings)
         self.temp = SealedTemp(locations, folder, {scratch, *found.shown})
-        passing = Path(scratch, f"layer-{folder.name}")
-        if " " in str(layer) and not layer.is_relative_to(folder.parent):
+        passing = Path(scratch, "layer")
+        if " " in str(layer):
             # As on macOS. Many tools fail with a space in HOME.
             layer = Path(locations.home, ".local/state/sentinel/cache-layers", layer.name)
         # Nothing can be writable in a hidden folder that lies in a writable one.
@@ -53,6 +53,14 @@ class PortableSeal:
         self.variables: dict[str, str] = {}
         self._access = _access(locations, found)
         self._installed_in: set[str] = set()
+        self._is_in_use = False
+
+    def begin_use(self) -> None:
+        if not self._is_in_use:
+            self._layer.take_lasting()
+            self._remove_homes()
+            self.temp.private.forget()  # The self-test's search may be long past.
+            self._is_in_use = True
 
     def table(self) -> MountTable:
         access = dict(self._access)
@@ -94,9 +102,12 @@ class PortableSeal:
 
     def close(self) -> None:
         self._record_real_stores()
-        for home in self._homes.values():
-            remove_tree(Path(home.top))
+        self._remove_homes()
         self._layer.close()
+
+    def _remove_homes(self) -> None:
+        while self._homes:
+            remove_tree(Path(self._homes.popitem()[1].top))
 
     def _record_real_stores(self) -> None:
         while self._installed_in:
