@@ -22,6 +22,8 @@ class Prompt:
     images: tuple[Image, ...] = ()
     compaction: str | None = None
     """Set for a turn that only compacts the conversation: what the summary should keep, or ''."""
+    awaits_turn: bool = False
+    """It is a message that found no turn to join. It joins the next one, or else starts it."""
     held: asyncio.Future[Release] | None = None
     """Set for a prompt that was typed in the agent's own screen. The adapter holds it until this has a result."""
 

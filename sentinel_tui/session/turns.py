@@ -71,15 +71,16 @@ class Turns:
         self.on_change()
 
     def steer(self, message: Prompt) -> None:
-        """Adds the message to the turn that runs. If that is too late, or it is a command, it gets its own turn."""
+        """Adds the message to the turn that runs. If none runs, or it is a command, it is queued."""
         if not self.current.takes_messages:
             self.steering.await_prompt()
-            self.send(message)
-        elif self.loader.expanded(message.text) == message.text:
-            self.steering.add(message)
-        else:
+        if self.loader.expanded(message.text) != message.text:
             self.send(message)
             return
+        if self.current.takes_messages:
+            self.steering.add(message)
+        else:
+            self.send(replace(message, awaits_turn=True))
         self.cards.review()
         self.cards.withdraw_questions()
 
@@ -133,6 +134,10 @@ class Turns:
             is_counted=prompt.continues and previous.is_counted,
             takes_messages=prompt.compaction is None,
         )
+        if turn.takes_messages:
+            for message in [each for each in self.queue if each.awaits_turn]:
+                self.queue.remove(message)
+                self.steering.add(message)
         self.budget_enforcer.declined = False
         self.bus.emit(Prompted(turn.number, prompt.text))
         self.commands.expect_commands()

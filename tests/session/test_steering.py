@@ -1,9 +1,21 @@
+import re
+
 import pytest
 from msgspec.structs import replace
 
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.script import Reply, is_preflight, proposal
-from sentinel_tui.journal.events import Answered, Asked, Decided, Finished, Interjected, Printed, Streamed, TurnEnded
+from sentinel_tui.journal.events import (
+    Answered,
+    Asked,
+    Decided,
+    Finished,
+    Interjected,
+    Printed,
+    Prompted,
+    Streamed,
+    TurnEnded,
+)
 from sentinel_tui.journal.options import Options
 from sentinel_tui.session.session import Session
 from tests.support.driver import Driver, bash, write
@@ -73,4 +85,20 @@ async def test_a_message_during_the_last_reply_is_answered_in_the_same_turn(work
         driver.session.send("not admin.py", steers=True)
         await driver.session.idle()
     assert (repo / "heard.txt").exists()
+    assert len(driver.of(TurnEnded)) == 1
+
+
+async def test_messages_keep_their_order_when_one_comes_before_the_turn_has_begun(workspace):
+    model = Model(Reply("Done."), Reply("Done."), Reply("Done."))
+    async with drive(workspace, model) as driver:
+
+        def send_third(event):
+            if isinstance(event, Prompted) and event.turn == 1:
+                driver.session.send("word-3", steers=True)
+
+        driver.session.subscribe(send_third)
+        driver.session.send("word-1")
+        driver.session.send("word-2", steers=True)
+        await driver.session.idle()
+    assert re.findall(r"word-(\d)", model.seen) == ["1", "2", "3"]
     assert len(driver.of(TurnEnded)) == 1
