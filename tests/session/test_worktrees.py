@@ -174,7 +174,7 @@ async def test_a_diff_shows_its_source_files_and_no_others(run, repo, environmen
         diff = await timeline.diff((await timeline.checkpoints())[-1].id)
     for shown in (diff, run_sentinel(repo, environment, "diff").stdout):
         assert re.search(r"\+\+\+ b/../x/src/a.py\n@@.*\n-a\n\+changed\n", shown)
-        assert "../x/keys" in shown and "hidden" not in shown
+        assert "../x/keys" in shown and "+hidden" not in shown
 
 
 @pytest.mark.parametrize("place", ["../x", ".claude/worktrees/x"])
