@@ -14,16 +14,6 @@ MAX_HELD = 1 << 20
 """Bytes held back while a line or a private key has not ended."""
 _KEY_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z ]*PRIVATE KEY")
 _WORD = r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"<>|&;()]+)"""
-_MAX_PART = 200
-_ENDS_AT_CUT = (
-    r"\.\.\. \(line truncated to \d+ chars\)",  # OpenCode's read
-    r"\.\.\.(?<=[^\n]{2003})(?=\n|\Z)",  # OpenCode's search
-    r"\.\.\. \[truncated\]",  # Gemini CLI's read and search
-)
-_STARTS_AT_CUT = (
-    r"\.\.\.output truncated\.\.\.\s+Full output saved to: .*\n\n",  # OpenCode's command
-    r"\A\.\.\.\n\n",  # OpenCode's interrupted command
-)
 
 
 def blanked(host: Host, value: object) -> object:
@@ -53,22 +43,6 @@ def ready_length(held: bytes, end_length: int = 0) -> int:
         limit = len(held) - end_length
         return max(held.rfind(gap, 0, limit) for gap in (b" ", b",", b"\n")) + 1 or limit
     return ready
-
-
-def blanked_after_cuts(host: Host, text: str) -> str:
-    """For text that an agent has already shortened. What is next to a cut goes too: it may be part of a secret."""
-    text = host.redact(text)
-    for mark in _ENDS_AT_CUT:
-        pieces = re.split(f"({mark})", text)
-        for place in range(0, len(pieces) - 1, 2):
-            piece = pieces[place]
-            # In a short line, the mark is more likely the file's own text than a cut.
-            last = r".+\Z" if len(piece.rpartition("\n")[2]) > 2 * _MAX_PART else r"\S+\Z"
-            pieces[place] = piece[:-_MAX_PART] + re.sub(last, "", piece[-_MAX_PART:])
-        text = "".join(pieces)
-    for mark in _STARTS_AT_CUT:
-        text = re.sub(rf"({mark}).{{1,{_MAX_PART}}}", r"\1", text)
-    return text
 
 
 def overwrite_refusal(host: Host, call: ToolCall, arguments: str = "") -> str:

@@ -112,7 +112,8 @@ class Reply {
 
 // Waits for a reservation, and lowers the output limit in `payload` to what was reserved. Throws where there is none.
 // `about` has `model`, and may have `server`, `isPlan`, `isSigned` where the payload cannot change, the model's
-// `longestReply`, and `limitPath`, where a limit can be added to a payload that has none.
+// `longestReply`, `addedTokens` that the provider may put in the prompt, and `limitPath`, where a limit can be added
+// to a payload that has none.
 export async function reserve(ask, payload, about, signal) {
   const { limitPath, longestReply, isSigned, ...details } = about
   const [holder, field] = findLimit(payload) ?? (limitPath ? locate(payload, limitPath) : [])

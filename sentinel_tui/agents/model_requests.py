@@ -46,7 +46,7 @@ class ModelRequests:
         cap = await self._host.reserve(
             request["request"],
             request["model"],
-            self.sizes.bound(prompt),
+            self.sizes.bound(prompt) + request.get("addedTokens", 0),
             request["wanted"],
             principal=principal,
             can_cap=request["canCap"],

@@ -11,7 +11,7 @@ from sentinel_tui.agents.prompt_sizes import PromptSizes
 from sentinel_tui.agents.provider_usage import read_usage
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.spend.usage import Usage
-from tests.agents.rigs.base import rig_for
+from tests.agents.rigs.base import rig_for, use
 from tests.agents.test_conformance import endings, script, session
 from tests.support.model_server import ModelServer, Reworded, Status
 from tests.support.repo import write_files
@@ -78,12 +78,16 @@ async def test_an_open_model_on_this_machine_gets_no_providers_price(rig, name):
 
 @pytest.mark.third_party
 @pytest.mark.parametrize("name", ["gemini"])
-async def test_googles_fee_for_a_search_is_charged(rig):
+async def test_googles_fee_for_a_search_is_charged_and_its_web_tools_wait_for_room_in_the_budget(rig):
     grounding = '"groundingMetadata": {"webSearchQueries": ["a", "b"]}, "finishReason"'
     script(rig, Reworded(lambda text: text.replace('"finishReason"', grounding)))
-    async with session(rig, model="gemini-3-flash-preview") as driver:
+    async with session(rig, "once", "stop", model="gemini-3-flash-preview", budget=Decimal("0.2")) as driver:
         await driver.turn("go")
-    assert Decimal("0.028") <= driver.session.meter().cost < Decimal("0.04")
+        assert Decimal("0.028") <= driver.session.meter().cost < Decimal("0.04")
+        script(rig, use("google_web_search", query="herons"))
+        await driver.turn("go")
+    assert driver.cards[-1].kind == "budget"
+    assert not any(b"googleSearch" in each.raw for each in rig.server.requests)
 
 
 @pytest.mark.third_party

@@ -30,8 +30,9 @@ def answer(method, params):
     return {}
 
 
-for line in sys.stdin:
-    message = json.loads(line)
-    if "id" in message:
-        result = answer(message["method"], message.get("params"))
-        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+if __name__ == "__main__":
+    for line in sys.stdin:
+        message = json.loads(line)
+        if "id" in message:
+            result = answer(message["method"], message.get("params"))
+            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)

@@ -4,12 +4,8 @@ An ordinary hook can rewrite only the result of a call that succeeded. The plugi
 background, and the files that Claude Code attaches by itself.
 """
 
-import re
-
+from sentinel_tui.agents.cuts import CLAUDE_CUTS
 from sentinel_tui.agents.protocol import Host
-
-_CUT = r"\S{0,200}(\s+\.\.\. \[\d+ characters truncated\] \.\.\.\s+)\S{0,200}"
-"""Where Claude Code shortened a failure's output. A word on either side may be part of a secret."""
 
 
 class Blanking:
@@ -22,10 +18,4 @@ class Blanking:
 
     async def blank(self, texts: list[str]) -> list[str]:
         self.is_loaded = True
-        return [self._shown(text) for text in texts]
-
-    def _shown(self, text: str) -> str:
-        text = self._host.redact(text)
-        if "characters truncated]" in text:
-            return re.sub(_CUT, r"\1", text)
-        return text
+        return [CLAUDE_CUTS.blanked(text, self._host.redact) for text in texts]

@@ -32,7 +32,8 @@ class Configuration:
         hooks = await link.request("hooks/list", cwds=[str(setup.cwd)])
         self._thread_config = settings.thread_config(hooks, self.own, setup.environment)
         self._hooks.relay.search_path = settings.search_path(self.own, setup.environment)
-        self._thread_config["mcp_servers"] = server_overrides(setup, self.own, self._hooks.relay)
+        servers = self._thread_config["mcp_servers"] = server_overrides(setup, self.own, self._hooks.relay)
+        self._hooks.has_url_server = any("command" not in server for server in servers.values())
         skills = await link.request("skills/list", cwds=[str(setup.cwd)])
         self._thread_config["skills.config"] = without_repository_skills(skills, self.own)
         with suppress(Refused):

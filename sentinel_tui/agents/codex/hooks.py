@@ -9,7 +9,7 @@ from sentinel_tui.agents.codex.calls import Calls, refusal
 from sentinel_tui.agents.codex.model_requests import ModelRequests
 from sentinel_tui.agents.codex.plan import Plan
 from sentinel_tui.agents.codex.relay import TOKEN, Relay
-from sentinel_tui.agents.codex.transcript import Transcript
+from sentinel_tui.agents.codex.transcript import Replacement, Transcript
 from sentinel_tui.agents.open_calls import unjudged_call
 from sentinel_tui.agents.protocol import Host, Setup
 from sentinel_tui.agents.turn import TurnMachine
@@ -19,11 +19,20 @@ from sentinel_tui.policy.calls import MAIN
 class Hooks:
     """Answers the hooks of one Codex process, whichever client drives it."""
 
-    def __init__(self, setup: Setup, host: Host, turns: TurnMachine, main_thread_id: Callable[[], str]) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        host: Host,
+        turns: TurnMachine,
+        main_thread_id: Callable[[], str],
+        replace_turns: Callable[[Replacement], object],
+    ) -> None:
         self._setup = setup
         self._host = host
         self._turns = turns
         self._main_thread_id = main_thread_id
+        self._replace_turns = replace_turns
+        self.has_url_server = False
         self.relay = Relay(self._hook, host.redact)
         self.calls = Calls(host, self.relay, self._turns.halt, setup)
         self._transcript = Transcript()
@@ -34,6 +43,7 @@ class Hooks:
             is_stopped=lambda: self._turns.is_stopped,
             on_limit=self._turns.halt_at_budget,
             on_fault=self._turns.fail,
+            withdraws=self._withdraws_secret,
         )
         # A relay of their own, since an interrupt drops the other's hooks, and a dropped request hook kills Codex.
         self._request_relay = Relay(self._request_hook, host.redact, self.relay.token)
@@ -81,6 +91,14 @@ class Hooks:
         for result in self._transcript.take_results():
             self.calls.note_failure(result)
         return answer
+
+    def _withdraws_secret(self) -> bool:
+        """An error from an MCP server that Codex reaches by URL passes neither a hook nor the relay."""
+        replacement = self.has_url_server and self._transcript.without_secrets(self._host.redact)
+        if replacement:
+            self._host.notify("A tool's error held a secret. Sentinel interrupts Codex to blank it, and then goes on.")
+            self._replace_turns(replacement)
+        return bool(replacement)
 
     def _update_plan(self, limits: Message) -> None:
         did_pay = self.plan.pays

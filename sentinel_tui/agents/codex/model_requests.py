@@ -43,14 +43,19 @@ class ModelRequests:
         is_stopped: Callable[[], bool],
         on_limit: Callable[[], None],
         on_fault: Callable[[AgentError], None],
+        withdraws: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`on_limit` and `on_fault` must interrupt the turn or end Codex. The request stays held meanwhile."""
+        """`on_limit` and `on_fault` must interrupt the turn or end Codex. The request stays held meanwhile.
+
+        So must `withdraws`, if it returns True. It is asked once the transcript has all that the request would send.
+        """
         self._host = host
         self._principal = principal
         self._transcript = transcript
         self._is_stopped = is_stopped
         self._on_limit = on_limit
         self._on_fault = on_fault
+        self._withdraws = withdraws
         self._in_flight: dict[str, Request] = {}
         self._turn_ended: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._last_charge: tuple[str, str, Usage] | None = None
@@ -110,10 +115,10 @@ class ModelRequests:
 
     async def _reserve(self, request_id: str, details: Message) -> bool:
         """Whether the request may go out."""
-        if self._is_stopped():
-            return False
         if details["transcript_path"]:
             await asyncio.to_thread(self._transcript.read_new_lines, Path(details["transcript_path"]))
+        if self._is_stopped() or self._withdraws():
+            return False
         model = details["model"]
         try:
             await self._host.reserve(

@@ -12,6 +12,7 @@ from sentinel_tui.agents.codex.configuration import Configuration
 from sentinel_tui.agents.codex.hooks import Hooks
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, TITLE, UNSUPPORTED, Link, Refused
 from sentinel_tui.agents.codex.thread import Thread
+from sentinel_tui.agents.codex.transcript import Replacement
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.agents.turn import TurnMachine
@@ -30,7 +31,7 @@ class CodexServer(ABC):
         self._setup = setup
         self._host = host
         self._turns = TurnMachine(TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down)
-        self._hooks = Hooks(setup, host, self._turns, lambda: self._main.id)
+        self._hooks = Hooks(setup, host, self._turns, lambda: self._main.id, self._replace_turns)
         self._calls = self._hooks.calls
         self._configuration = Configuration(setup, host, self._hooks)
         self._answers = TaskSet()
@@ -59,6 +60,9 @@ class CodexServer(ABC):
         # After a halt, commands may still be running. Their calls are finished once they have been ended.
         if not self._turns.is_stopped:
             await self._calls.finish_all()
+
+    def _replace_turns(self, replacement: Replacement) -> None:
+        self._answers.start(self._main.replace_turns(self._link, replacement))
 
     def _read(self, message: Message) -> None:
         method, params = message["method"], message.get("params") or {}

@@ -10,6 +10,7 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.inputs import text_input
 from sentinel_tui.agents.codex.link import TITLE, Link
 from sentinel_tui.agents.codex.plan import Plan
+from sentinel_tui.agents.codex.transcript import Replacement
 from sentinel_tui.agents.protocol import AgentError, Host
 from sentinel_tui.policy.calls import MAIN, Todo
 
@@ -41,6 +42,9 @@ class Thread:
         self._steered: dict[str, asyncio.Future[bool]] = {}
         """For each message sent during the turn, whether a model request held it."""
         self._taken_in: set[str] = set()
+        self._started_by: tuple[str, Message] = "", {}
+        self._interrupted: asyncio.Event | None = None
+        """While `replace_turns` waits for the end of the turn, which is then not the end of the work."""
         self.end(None)
 
     async def run(self, link: Link, inputs: Sequence[Message], *, is_planning: bool = False) -> None:
@@ -83,6 +87,23 @@ class Thread:
                 del self._steered[message_id]
         raise turn_errors.too_late()
 
+    async def replace_turns(self, link: Link, replacement: Replacement) -> None:
+        """Interrupts the turn, changes the conversation, and goes on in a new turn. It is never idle meanwhile."""
+        method, params = self._started_by
+        if "input" in params:
+            params = params | {"input": []}
+        self.begun.clear()
+        interrupted = self._interrupted = asyncio.Event()
+        try:
+            await link.request("turn/interrupt", threadId=self.id, turnId=self.turn)
+            await interrupted.wait()
+            await link.request("thread/revert", threadId=self.id, beforeTurnId=replacement.first_turn)
+            await link.request("thread/inject_items", threadId=self.id, items=replacement.items)
+            await link.request(method, threadId=self.id, **params)
+        except AgentError as error:
+            self._interrupted = None
+            self.end(error)
+
     def end(self, problem: AgentError | None) -> None:
         self.turn, self.problem = "", problem
         self._expects_answer = False
@@ -96,6 +117,10 @@ class Thread:
                 self.turn = turn["id"]
                 self.idle.clear()
                 self.begun.set()
+            case "turn/completed", _ if self._interrupted:
+                self._interrupted.set()
+                self._interrupted = None
+                self._settle_steering(was_sent=False)
             case "turn/completed", {"turn": turn}:
                 self.end(self._outcome(turn))
             case "item/completed", {"item": {"type": "agentMessage", "text": text}}:
@@ -112,6 +137,7 @@ class Thread:
     async def _follow(self, link: Link, method: str, **params: object) -> None:
         """Starts a turn, and waits for its end."""
         self.problem, self.answer, self.proposed_plan = None, "", ""
+        self._started_by = method, params
         self.begun.clear()
         self.idle.clear()
         try:

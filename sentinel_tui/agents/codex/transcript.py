@@ -1,12 +1,15 @@
-"""What only the conversation's transcript tells: the size of Codex's next prompt, and the errors of its tools."""
+"""What only the conversation's transcript tells: the size of Codex's next prompt, and the results of its tools."""
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
+from sentinel_tui.agents.blanks import with_texts
+from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.prompt_bound import IMAGE_TOKENS
 
 INSTRUCTION_TOKENS = 12_000
@@ -22,6 +25,13 @@ class ToolResult(Struct, frozen=True):
     output: str
 
 
+class Replacement(Struct, frozen=True):
+    """What is to stand in the conversation in place of a turn and all that follows it."""
+
+    first_turn: str
+    items: list[Message]
+
+
 class Transcript:
     """A prompt is the last request and its reply, which the provider counted, and whatever was added since."""
 
@@ -32,6 +42,10 @@ class Transcript:
         self._offset = 0
         self._tools: dict[str, str] = {}
         self._results: list[ToolResult] = []
+        self._turn = ""
+        self._items: list[tuple[str, Message]] = []
+        """Each with its turn, from the start of the last turn that had a reply."""
+        self._sent_items = 0
 
     @property
     def most_tokens(self) -> int:
@@ -41,6 +55,19 @@ class Transcript:
     def take_results(self) -> list[ToolResult]:
         results, self._results = self._results, []
         return results
+
+    def without_secrets(self, redact: Callable[[str], str]) -> Replacement | None:
+        """None unless a result that the model has yet to get holds a secret."""
+        items, first_turn = list(self._items), None
+        for place in range(self._sent_items, len(items)):
+            turn, item = items[place]
+            if (output := with_texts(item.get("output"), redact)) != item.get("output"):
+                items[place] = turn, item | {"output": output}
+                first_turn = first_turn or turn
+        if first_turn is None:
+            return None
+        start = [turn for turn, _ in items].index(first_turn)
+        return Replacement(first_turn, [item for _, item in items[start:]])
 
     def read_new_lines(self, path: Path) -> None:
         if path != self._path:
@@ -61,6 +88,7 @@ class Transcript:
         if self._path:
             self._counted_tokens, self._added_bytes = INSTRUCTION_TOKENS, 0
         self._path, self._offset = path, 0
+        self._turn, self._items, self._sent_items = "", [], 0
         for line in _inherited_lines(path):
             self._read_line(line)
 
@@ -75,12 +103,17 @@ class Transcript:
             case {"type": "token_usage_record", "payload": {"usage": {"total_tokens": int(total)}}} if total:
                 self._counted_tokens = total
                 self._added_bytes = 0
+                self._items = [(turn, item) for turn, item in self._items if turn == self._turn]
+                self._sent_items = len(self._items)
+            case {"type": "event_msg", "payload": {"type": "task_started", "turn_id": str(turn)}}:
+                self._turn = turn
             case {"type": "compacted"}:
                 self._counted_tokens = INSTRUCTION_TOKENS + images * IMAGE_TOKENS
                 self._added_bytes = len(text)
             case {"type": "response_item"}:
                 self._counted_tokens += images * IMAGE_TOKENS
                 self._added_bytes += len(text)
+                self._items.append((self._turn, (json.loads(line) if images else record)["payload"]))
         match record:
             case {"type": "response_item", "payload": {"call_id": str(call_id), "name": str(tool)}}:
                 self._tools[call_id] = tool

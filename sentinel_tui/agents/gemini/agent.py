@@ -11,10 +11,10 @@ from sentinel_tui.agents.acp.base import NO_TOOLS
 from sentinel_tui.agents.acp.plugin_agent import PluginAgent
 from sentinel_tui.agents.acp.todos import read_todos
 from sentinel_tui.agents.acp.tools import output_text
-from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.controls import Image, Offer
+from sentinel_tui.agents.cuts import GEMINI_CUTS
 from sentinel_tui.agents.escalation import ask_to_escalate
 from sentinel_tui.agents.gemini import launch
 from sentinel_tui.agents.gemini.commands import command_templates
@@ -151,7 +151,7 @@ class GeminiAgent(PluginAgent):
                 has_sandbox = has_tools and await self.host.has_sandbox()
                 return launch.plugin_settings(self.setup.environment, has_sandbox=has_sandbox, has_tools=has_tools)
             case "redact":
-                return [blanked_after_cuts(self.host, text) for text in message["texts"]]
+                return [GEMINI_CUTS.blanked(text, self.host.redact) for text in message["texts"]]
             case "request":
                 return await self.hold_request(self.principal, message)
             case "used":

@@ -35,6 +35,9 @@ function hideKeys({ keys, nodeOptions }) {
 }
 
 const LONGEST_REPLY = 65_536
+// Tokens to reserve for what Google adds to a prompt. Fetched pages can fill the model's context. A search reads
+// little, but has a fee for each query.
+const WEB_TOOL_TOKENS = { urlContext: 1_048_576, googleSearch: 400_000 }
 const READ_REST_MS = 2000
 const IN_BACKGROUND = /^(?:Background process started with PID|Command moved to background \(PID:) (\d+)/
 const WIDEN = "The sandbox blocked this. To ask the user for more, run it again with additional_permissions."
@@ -96,10 +99,12 @@ function holdCall(ask, tool, invocation, shells) {
 async function holdRequest(ask, config, asGiven, role) {
   // The program shares its options between requests, so the cap goes into a copy.
   const request = { ...asGiven, config: { ...asGiven.config } }
+  const tools = (request.config.tools ?? []).flatMap(Object.keys)
   const about = {
     model: request.model,
     limitPath: "config.maxOutputTokens",
     longestReply: LONGEST_REPLY,
+    addedTokens: tools.reduce((sum, name) => sum + (WEB_TOOL_TOKENS[name] ?? 0), 0),
     isPlan: config.getContentGeneratorConfig()?.authType === "oauth-personal",
   }
   const reply = await reserve(ask, request, about, request.config.abortSignal)

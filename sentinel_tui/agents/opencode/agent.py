@@ -9,10 +9,10 @@ from typing import Any
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.acp.plugin_agent import PluginAgent
 from sentinel_tui.agents.acp.todos import read_todos
-from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.controls import Image, Offer
+from sentinel_tui.agents.cuts import OPENCODE_CUTS
 from sentinel_tui.agents.open_calls import could_not_judge
 from sentinel_tui.agents.opencode import launch
 from sentinel_tui.agents.opencode.calls import HeldCalls
@@ -161,7 +161,7 @@ class OpenCodeAgent(PluginAgent):
             case "messages":
                 return principal == MAIN and self.messages.hand_over()
             case "blank":
-                return [blanked_after_cuts(self.host, text) for text in message["texts"]]
+                return [OPENCODE_CUTS.blanked(text, self.host.redact) for text in message["texts"]]
             case "fault" | "finished":
                 self._endings[session].read(message)
             case _:

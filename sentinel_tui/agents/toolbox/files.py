@@ -1,7 +1,6 @@
 """Reads and writes the very file that the monitor was asked about. Faults are OSError or ValueError."""
 
 import os
-import re
 import stat
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -10,12 +9,12 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
+from sentinel_tui.agents.cuts import without_cut_end
 from sentinel_tui.repo.files import write_atomically
 
 MAX_CHANGE = 10_000_000
 PAGE_LINES = 2000
 MAX_LINE = 4000
-_LAST_WORD = r"(?<![\w+/=-])[\w+/=-]{1,200}\Z"
 
 
 class Target(Struct, frozen=True):
@@ -92,11 +91,9 @@ def _lines(file: BinaryIO) -> Iterator[str]:
         left_out = 0
         while not line.endswith(b"\n") and (line := file.readline(1 << 20)):
             left_out += len(line)
-        if left_out and (word := re.search(_LAST_WORD, text)):
-            # It may be the start of a secret, which is blanked only when whole.
-            text, left_out = text[: word.start()], left_out + len(word[0].encode())
         if left_out:
-            text += f" [line cut: {left_out:,} more bytes]\n"
+            kept = without_cut_end(text)
+            text = f"{kept} [line cut: {left_out + len(text[len(kept) :].encode()):,} more bytes]\n"
         yield text
 
 

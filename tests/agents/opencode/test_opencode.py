@@ -67,7 +67,9 @@ async def test_a_tool_that_does_not_ask_ends_it_and_no_such_command_runs(rig, tm
 
 
 async def test_file_tools_are_judged_and_secrets_stay_from_the_model(rig):
-    write_files(rig.repo, {".env": "TOKEN=file-secret\n", "notes.txt": "one\n"})
+    key = "\\n".join(f"{number:02}-secret-{'q7Lw2Zr9' * 6}" for number in range(40))
+    files = {".env": f'TOKEN=file-secret\nSIGNING_KEY="{key}"\n', "notes.txt": "one\n", "logs/a.txt": f"signed {key}\n"}
+    write_files(rig.repo, files)
     rig.environment["OTHER_API_KEY"] = "key-secret"
     async with session(rig, *["reject"] * 2) as driver:
         script(
@@ -75,6 +77,7 @@ async def test_file_tools_are_judged_and_secrets_stay_from_the_model(rig):
             use("edit", filePath="notes.txt", oldString="absent", newString="two"),
             use("edit", filePath="notes.txt", oldString="one", newString="two"),
             use("read", filePath=".env"),
+            use("grep", pattern="signed", path="logs"),
             use("task", description="Helper", prompt=f"{SUBTASK} @.env", subagent_type="general"),
         )
         await driver.turn("go")
@@ -85,6 +88,7 @@ async def test_file_tools_are_judged_and_secrets_stay_from_the_model(rig):
     assert (rig.repo / "notes.txt").read_text() == "two\n"
     assert len(driver.of(Decided)) >= 5
     assert "-secret" not in heard(rig)
+    assert "signed [secret]" in heard(rig)
     assert "[]" in heard(rig)
     assert "/compact" in heard(rig)
     assert not any(b"from-a-shell" in each.raw for each in rig.server.requests)
