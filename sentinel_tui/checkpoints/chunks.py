@@ -87,6 +87,11 @@ class Chunks:
     def put_bytes(self, data: bytes) -> StoredFile:
         return self.put_file(io.BytesIO(data))
 
+    def size_of_new_chunks(self, file: BinaryIO) -> int:
+        """How much of an open file `put_file` would have to write. Stores nothing."""
+        chunks = _split(file, file.seek(0, os.SEEK_END))
+        return sum(len(chunk) for chunk in chunks if not os.path.exists(self._path("data", _chunk_id(chunk))))
+
     def holds(self, id: bytes) -> bool:
         """Whether the file was stored and not collected. Only `check` tells whether it is sound."""
         return os.path.exists(self._path("files", id))

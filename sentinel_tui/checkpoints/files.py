@@ -6,7 +6,7 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from sentinel_tui.checkpoints.chunks import CHUNK_BYTES, file_id
@@ -38,6 +38,26 @@ def copy_attributes(name: str, folder: int, draft: int) -> None:
             for attribute in set(os.listxattr(file.fileno())) - {"security.capability"}:
                 with suppress(OSError):
                     os.setxattr(draft, attribute, os.getxattr(file.fileno(), attribute))
+
+
+class SharedDrafts:
+    """Names that are hard links to one file, and that get the same contents, stay links to one file."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._drafts: dict[object, str] = {}
+
+    def link(self, replaced: os.stat_result | None, contents: object, draft: str) -> bool:
+        """Makes `draft` a link to an earlier one. If this returns False, the caller writes it."""
+        if replaced is None or replaced.st_nlink == 1 or not stat.S_ISREG(replaced.st_mode):
+            return False
+        first = self._drafts.setdefault((replaced.st_dev, replaced.st_ino, contents), draft)
+        if first == draft:
+            return False
+        source, target = PurePosixPath(first), PurePosixPath(draft)
+        with open_folder(self._root, source.parent.parts) as one, open_folder(self._root, target.parent.parts) as other:
+            os.link(source.name, target.name, src_dir_fd=one, dst_dir_fd=other, follow_symlinks=False)
+        return True
 
 
 def read_entry(path: str, status: os.stat_result, folder: int | None = None) -> Entry:

@@ -183,16 +183,14 @@ class History(HistoryAccess):
         if not ids:
             raise HistoryError("There is nothing to undo.")
         with self._writing("work out the undo"):
-            commits = self._store.find(ids)
-            return self._planner(note, paths, prefer).undo(commits)
+            return self._planner(note, paths, prefer).undo(self._store.find(ids))
 
     def plan_restore(
         self, id: str, note: CheckpointMetadata = UNDO, paths: PathFilter = None, prefer: Prefer | None = None
     ) -> Plan:
         """Like `plan_undo`, but back to the state at `id`."""
         with self._writing("work out the restore"):
-            [commit] = self._store.find([id])
-            return self._planner(note, paths, prefer).restore(commit)
+            return self._planner(note, paths, prefer).restore(self._store.find([id])[0])
 
     def plan_redo(self, note: CheckpointMetadata = UNDO, prefer: Prefer | None = None) -> Plan:
         """Like `plan_undo`, of the latest undo or restore that still stands."""

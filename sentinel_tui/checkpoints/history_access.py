@@ -96,7 +96,7 @@ class HistoryAccess:
             guarded=self._guarded,
             repositories=self._repositories,
         )
-        return Recorder(self._root, self._store, self.leases, scanner)
+        return Recorder(self._root, self._store, self.leases, scanner, self._pruner)
 
     def _is_loaded(self, cached: str) -> bool:
         return cached in vars(self)

@@ -3,7 +3,7 @@
 The size limit is on what the history takes beyond the present files: its objects, its chunks (which hold git's kept
 objects too), the folders of traced commands and the copies of git from before untraced ones. The latest few checkpoints
 and those of live sessions are never dropped. Where they alone fill the history, there is no space left, and a write
-that needs saving waits.
+that needs saving waits. A part of the limit is kept in reserve for what cannot wait.
 """
 
 import shutil
@@ -25,6 +25,8 @@ MAX_BYTES = 2 << 30
 ALWAYS_KEPT = 20
 RETRY_SECONDS = 60.0
 """After pruning could not free enough."""
+RESERVE_SHARE = 0.125
+"""Of the limit, for what a step has written, and for the person's edits that a step or an undo could overwrite."""
 COMMAND_SHARE = 0.25
 """Of the limit. Before a command, older checkpoints make way until this much is free."""
 
@@ -50,7 +52,7 @@ class Pruner:
         total = self._store.usage.total()
         if total is None:
             return 0
-        return max(MAX_BYTES - total - for_steps, 0)
+        return max(_outside_reserve() - total - for_steps, 0)
 
     def make_room(self, room: int = 0) -> bool:
         """Prunes if less than `room` is free, and returns whether it is free now."""
@@ -83,7 +85,7 @@ class Pruner:
 
     def _fits(self, room: int) -> bool:
         total = self._store.usage.total()
-        return total is not None and total + room <= MAX_BYTES
+        return total is not None and total + room <= _outside_reserve()
 
     def _oldest_needed(self, chain: Sequence[Commit]) -> int:
         """The index of the oldest commit that must stay. Undoing a commit needs the one before it."""
@@ -112,8 +114,12 @@ class Pruner:
         store.usage.reset(max(total - present, 0))
 
 
-def has_room(store: HistoryStore, size: int) -> bool:
-    return (store.usage.total() or 0) + size <= MAX_BYTES
+def has_room(store: HistoryStore, size: int, *, with_reserve: bool) -> bool:
+    return (store.usage.total() or 0) + size <= (MAX_BYTES if with_reserve else _outside_reserve())
+
+
+def _outside_reserve() -> int:
+    return int(MAX_BYTES * (1 - RESERVE_SHARE))
 
 
 def _first_older(chain: Sequence[Commit], moment: float) -> int:

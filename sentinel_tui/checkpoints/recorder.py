@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,12 +26,15 @@ SYNC_SECONDS = 30.0
 class Recorder:
     """Adds commits to one open store. The caller holds the store's lock, except for `close`."""
 
-    def __init__(self, root: Path, store: HistoryStore, leases: StepLeases, scanner: Scanner) -> None:
+    def __init__(
+        self, root: Path, store: HistoryStore, leases: StepLeases, scanner: Scanner, pruner: pruning.Pruner
+    ) -> None:
         self.scanner = scanner
         self._repository = Repository(root, "")
         self._root = root
         self._store = store
         self._leases = leases
+        self._pruner = pruner
         self._sync_at = 0.0
 
     def begin(self, lease: StepLease, note: CheckpointMetadata) -> StepLease:
@@ -58,18 +62,19 @@ class Recorder:
         ended = {lease.key for lease in leases if lease.has_ended or lease.until or lease.note.step == ending}
         # A write is logged before it happens. So the logs are read both before the snapshot and after it.
         traces = {lease.trace: Trace(self._leases.trace_folder(lease), lease) for lease in leases if lease.trace}
-        expected = {path for reach in (disturbed, *(lease.reach for lease in leases)) for path in reach.named}
+        of_steps = {path for lease in leases for path in lease.reach.named}
         if head:
-            expected.update(self._claimed_paths(traces, head))
-        needed = [disturbed, *(lease.reach for lease in leases if lease.key in ended and not lease.is_traced)]
+            of_steps.update(self._claimed_paths(traces, head))
+        untraced = [lease.reach for lease in leases if lease.key in ended and not lease.is_traced]
 
         def may_defer(path: str, size: int) -> bool:
-            """A large edit that does not fit waits, unless a step made it, or could overwrite it with no copy saved."""
-            if note.kind != "person" or pruning.has_room(self._store, size):
+            """A large edit that does not fit waits, unless a step made it."""
+            if note.kind == "step" or pruning.has_room(self._store, size, with_reserve=disturbed.covers(path)):
                 return False
-            return expected.isdisjoint(upwards(path)) and not any(reach.covers(path) for reach in needed)
+            return of_steps.isdisjoint(upwards(path)) and not any(reach.covers(path) for reach in untraced)
 
-        tree = self._snapshot(head, leases, note.kind, expected, may_defer, scan=scan)
+        snapshot = partial(self._snapshot, head, leases, note.kind, of_steps | disturbed.named, may_defer, scan=scan)
+        tree = self._with_room(snapshot, disturbed)
         for trace in traces.values():
             trace.catch_up()
         if head and leases:
@@ -121,6 +126,23 @@ class Recorder:
                 path = location.removeprefix(prefix)
                 if path != location and snapshot.reaches(path):
                     yield path
+
+    def _with_room(self, snapshot: "partial[bytes]", disturbed: WriteSet) -> bytes:
+        """Takes the snapshot. Raises if an edit that is about to be at risk does not fit, even after pruning."""
+        before = self._store.usage.total() or 0
+        tree = snapshot()
+        if any(map(disturbed.covers, self.scanner.deferred)):
+            # Pruning also frees what that snapshot stored, since no commit holds it.
+            stored = (self._store.usage.total() or 0) - before
+            self._pruner.prune(stored + sum(status.st_size for status in self.scanner.deferred.values()))
+            tree = snapshot(scan=True)
+        for path in filter(disturbed.covers, self.scanner.deferred):
+            raise HistoryError(
+                f"The history is at its size limit, with no room for your edit to {diffs.readable(path)}, so nothing "
+                f"was changed. Close this folder's sessions and try again, or delete {self._store.folder} to discard "
+                "its checkpoints."
+            )
+        return tree
 
     def _snapshot(
         self,

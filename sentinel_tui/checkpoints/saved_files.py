@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -125,7 +125,7 @@ class _Collector:
         before = self._state(written.before)
         if role == "built" and before.kind == "link":
             before = UNKNOWN
-        if role == "data" and (before.kind == "file" or self._fits(path)):
+        if role == "data" and self._fits(path):
             after = self._disk.state(path)
         else:
             after = self._disk.look(path)
@@ -148,11 +148,15 @@ class _Collector:
         return all(before is None or before.kind == "absent" for before in map(self._before, logs))
 
     def _fits(self, path: str) -> bool:
-        """Whether the history has room for all of a file. One that was saved before costs only what changed."""
+        """Whether the history has room for a file. One that was saved before costs only what changed."""
         status = self._disk.status(path)
         if status is None or status.st_size <= size_limits.MAX_STORED_IGNORED_FILE:
             return True
-        return pruning.has_room(self._store, status.st_size)
+        if pruning.has_room(self._store, status.st_size, with_reserve=True):
+            return True
+        with suppress(OSError), self._disk.file(path) as file:
+            return pruning.has_room(self._store, self._store.chunks.size_of_new_chunks(file), with_reserve=True)
+        return False
 
     def _state(self, before: Before) -> State:
         return self._saved_state(self._folder, before)

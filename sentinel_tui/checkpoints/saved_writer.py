@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from sentinel_tui.checkpoints import databases
-from sentinel_tui.checkpoints.files import copy_attributes
+from sentinel_tui.checkpoints.files import SharedDrafts, copy_attributes
 from sentinel_tui.checkpoints.read_only_folders import ReadOnlyFolders
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.saved_disk import Disk
 from sentinel_tui.checkpoints.saved_items import Item, State, all_parents
 from sentinel_tui.checkpoints.store import HistoryStore
+from sentinel_tui.checkpoints.trees import join
 from sentinel_tui.repo.files import flush
 from sentinel_tui.repo.paths import parents
 
@@ -28,6 +29,7 @@ class SavedWriter:
         self._items = sorted(items, key=lambda item: item.path)
         self._prefix = f".sentinel-draft-{token}-"
         self._drafts: dict[tuple[str, State], str] = {}
+        self._shared_drafts = SharedDrafts(disk.root)
         self._stamps: dict[str, list[object]] = {}
 
     def check(self) -> None:
@@ -128,15 +130,18 @@ class SavedWriter:
     def _draft_state(self, path: str, state: State) -> None:
         draft = self._prefix + str(len(self._drafts))
         parent = self._nearest_folder(path)
-        self._drafts[path, state] = f"{parent}/{draft}"
+        self._drafts[path, state] = join(parent, draft)
         with self._disk.folder(parent) as folder:
             if state.kind == "link":
                 os.symlink(state.value, draft, dir_fd=folder)
                 return
+            replaced = self._disk.status(path)
+            if self._shared_drafts.link(replaced, state, self._drafts[path, state]):
+                return
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
                 self._store.chunks.write_to(state.id, file)
                 file.flush()
-                owner = self._disk.status(path) or os.fstat(folder)
+                owner = replaced or os.fstat(folder)
                 with suppress(OSError):
                     os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
                 if self._disk.is_file(path):

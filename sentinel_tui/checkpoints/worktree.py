@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from sentinel_tui.checkpoints.attachment_kinds import open_kinds
 from sentinel_tui.checkpoints.attachments import AttachmentKind, bodies
 from sentinel_tui.checkpoints.durable import sync, write_atomically
-from sentinel_tui.checkpoints.files import copy_attributes, open_folder, read_entry
+from sentinel_tui.checkpoints.files import SharedDrafts, copy_attributes, open_folder, read_entry
 from sentinel_tui.checkpoints.read_only_folders import ReadOnlyFolders
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
@@ -102,6 +102,7 @@ class _Writer:
         }
         self._draft_folders: dict[str, PurePosixPath] = {}
         self._new_folders = {PurePosixPath(edit.path) for edit in edits if edit.of_folder and not edit.old}
+        self._shared_drafts = SharedDrafts(root)
         self._listings: dict[PurePosixPath, set[str]] = {}
 
     def writable_folders(self) -> AbstractContextManager[None]:
@@ -190,11 +191,17 @@ class _Writer:
             if edit.new.kind == "link":
                 os.symlink(objects.read(edit.new.sha), name, dir_fd=folder)
                 return
+            replaced = None
+            if edit.old:
+                with suppress(OSError):
+                    replaced = os.lstat(PurePosixPath(edit.path).name, dir_fd=folder)
+            if self._shared_drafts.link(replaced, edit.new[:3], str(parent / name)):
+                return
             with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
                 file.writelines(objects.stream(edit.new.sha))
                 file.flush()
                 with suppress(OSError):
-                    owner = os.stat(PurePosixPath(edit.path).name if edit.old else ".", dir_fd=folder)
+                    owner = replaced or os.fstat(folder)
                     os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
                 if edit.old:
                     copy_attributes(PurePosixPath(edit.path).name, folder, file.fileno())

@@ -84,13 +84,14 @@ class WorktreeHistory:
 
     def _start_from_checkout(self, top: str, touches: dict[str, list[Touch]]) -> None:
         making = next((commit for commit in reversed(self._commits) if self._makes(commit, top)), None)
-        if making is None:
-            return
         location = os.path.normpath(self._root / top)
+        first_move = first_entry(location).split()
+        if making is None or not first_move:  # with no reflog, the checkout counts as the step's work
+            return
         repository = GitRepository.at(Path(location, ".git"))
         committed = {
             f"{top}/{name}": entry
-            for name, entry in committed_entries(repository, first_entry(location).split()[1])
+            for name, entry in committed_entries(repository, first_move[1])
             if entry.kind != "folder"
         }
         if not (repository.own / "info/sparse-checkout").exists():

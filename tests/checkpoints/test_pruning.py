@@ -45,7 +45,7 @@ def test_old_checkpoints_go_and_the_rest_keep_their_ids(project, steps):
 
 
 def test_a_large_history_is_cut_further(project, steps, monkeypatch):
-    monkeypatch.setattr(pruning, "MAX_BYTES", 50_000)
+    monkeypatch.setattr(pruning, "MAX_BYTES", 57_000)
     project.history.prune()
     assert [each.id for each in project.history.log()] == [each.id for each in steps[3:]]
 
@@ -84,6 +84,7 @@ def small_limit(project, monkeypatch):
     monkeypatch.setattr(pruning, "ALWAYS_KEPT", 1)
     monkeypatch.setattr(pruning, "MAX_BYTES", LIMIT)
     monkeypatch.setattr(pruning, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(pruning, "RESERVE_SHARE", 0.25)
     project.start({"a": noise(0)})
 
 
@@ -143,12 +144,12 @@ def test_what_is_kept_of_git_for_a_running_step_counts(project, small_limit):
 def test_a_history_with_no_running_total_is_measured(project, small_limit):
     project.step({"a": noise(1)})
     (project.store / "size").unlink()
-    assert LIMIT - 2 * len(noise(0)) < project.history.space_left() < LIMIT - len(noise(0))
+    assert len(noise(0)) < LIMIT * 0.75 - project.history.space_left() < 2 * len(noise(0))
 
 
 def test_at_the_limit_the_persons_large_edits_wait_for_the_next_step(project, small_limit):
     mine = CheckpointMetadata("person", session="s")
-    for seed in range(1, 20):
+    for seed in range(1, 7):
         project.write({"a": noise(seed), "small": str(seed)})
         last = project.history.take(mine)
     assert [change.path for change in last.changes] == ["small"]
@@ -158,7 +159,28 @@ def test_at_the_limit_the_persons_large_edits_wait_for_the_next_step(project, sm
     project.write({"a": "the agent's"})
     project.history.end_step("s/1", mine)
     project.undo(*project.history.log(1))
-    assert (project.root / "a").read_bytes() == noise(19)
+    assert (project.root / "a").read_bytes() == noise(6)
+
+
+def test_no_step_or_undo_starts_while_an_edit_that_it_could_lose_does_not_fit(project, small_limit):
+    mine = CheckpointMetadata("person", session="s")
+    with pytest.raises(HistoryError, match="no room for your edit to a"):
+        for seed in range(1, 12):
+            project.write({"a": noise(seed)})
+            note = CheckpointMetadata("step", session="s", step=f"s/{seed}")
+            project.history.begin_step(StepLease(note, ANYWHERE), mine)
+            project.write({"small": str(seed)})
+            project.history.end_step(note.step, mine)
+    last = project.history.log(1)
+    for attempt in (lambda: project.undo(*last), lambda: project.history.take(CheckpointMetadata("manual"))):
+        with pytest.raises(HistoryError, match="no room"):
+            attempt()
+    assert whole_size(project) < LIMIT + len(noise(0))
+    project.reopen()
+    project.undo(*last)
+    assert whole_size(project) < LIMIT + len(noise(0))
+    assert (project.read("small"), (project.root / "a").read_bytes()) == (str(seed - 2), noise(seed))
+    project.git("--git-dir", project.store, "fsck", "--strict")
 
 
 def test_at_the_limit_no_large_edit_is_stored_for_a_step_that_cannot_lose_it(project, small_limit):

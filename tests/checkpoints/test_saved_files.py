@@ -127,6 +127,27 @@ def test_an_untracked_file_past_the_size_limit_comes_back(project, run):
     assert project.history.take(CheckpointMetadata("person"), scan=True) is None
 
 
+def test_a_rewritten_file_is_stored_only_if_its_new_parts_fit(project, run, monkeypatch):
+    project.write({"data/huge": os.urandom(1_200_000)})
+    monkeypatch.setattr(pruning, "MAX_BYTES", 2 << 20)
+    assert conflicts(project, run("echo more >> data/huge")) == {}
+    before = (project.root / "data/huge").read_bytes()
+    step = run("head -c 1200000 /dev/urandom > data/huge")
+    assert disk_usage.measure(project.store / "chunks") < 2 << 20
+    undo_with(project, step, prefer="undo")
+    assert (project.root / "data/huge").read_bytes() == before
+
+
+def test_hard_links_that_change_together_stay_linked(project, run):
+    project.write({"a": "0", "data/c": "0"})
+    pairs = [(project.root / "a", project.root / "b"), (project.root / "data/c", project.root / "data/d")]
+    for one, other in pairs:
+        os.link(one, other)
+    project.undo(run("echo 1 > a; echo 1 > data/c; echo 1 > data/d"))
+    for one, other in pairs:
+        assert one.samefile(other) and other.read_text() == "0"
+
+
 def test_a_new_file_that_the_history_has_no_room_for_is_removed_only_on_request(project, run, monkeypatch):
     monkeypatch.setattr(pruning, "MAX_BYTES", 2 << 20)
     step = run("mkdir data; head -c 3000000 /dev/urandom > data/huge")
