@@ -12,6 +12,7 @@ from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
 
 POLL_SECONDS = 0.1
+READ_BYTES = 4096
 
 
 class _Output(io.FileIO):
@@ -52,12 +53,14 @@ class Terminal(LinuxDriver):
             if select.select([self.fileno], [], [], POLL_SECONDS)[0]:
                 data = b""
                 with suppress(OSError):
-                    data = os.read(self.fileno, 4096)
+                    data = os.read(self.fileno, READ_BYTES)
                 if not data:
                     os.kill(os.getpid(), signal.SIGHUP)  # Not every shell passes the terminal's own on.
                     return
                 if text := decode(data):
                     for event in parser.feed(text):
                         self.process_message(event)
-            for event in parser.tick():
-                self.process_message(event)
+            else:
+                # Only with nothing left to read. On a busy machine, a paste's marker could time out half read.
+                for event in parser.tick():
+                    self.process_message(event)

@@ -37,6 +37,7 @@ async def test_the_whole_tour(demo, sandbox):
 
         await screen.send("go on")
         await screen.see("That deleted the refund policy")
+        await screen.settled()
         await screen.press("ctrl+z")
         await screen.see("undo this")
         await screen.press("y")
@@ -73,6 +74,7 @@ async def test_the_whole_tour(demo, sandbox):
         assert meter.cost <= meter.dollar_limit
         await screen.answer("y")
         await screen.see("The end.")
+        await screen.settled()
         assert "The refund policy is back" in said(screen)
         assert shop.FIX in (root / shop.PRICING).read_text()
         assert (root / shop.MIGRATION).exists()

@@ -5,6 +5,9 @@ import time
 from contextlib import asynccontextmanager
 from decimal import Decimal
 
+from textual.events import Key
+from textual.keys import _character_to_key, key_to_character
+
 from sentinel_tui.agents.script import Call, Reply, is_preflight, proposal
 from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.app import SentinelApp
@@ -36,9 +39,14 @@ class Replies:
         return self.replies.pop(0) if self.replies else Reply("Done.")
 
 
+def is_waiting_for_a_message(node):
+    queue = node._message_queue
+    return queue.empty() and bool(queue.ready_event._waiters)
+
+
 class Screen:
     def __init__(self, pilot):
-        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
+        self.pilot, self.app = pilot, pilot.app
 
     @property
     def view(self):
@@ -48,11 +56,32 @@ class Screen:
     def text(self):
         return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
 
+    async def handled(self):
+        """Waits until every message is handled and drawn. Textual's pilot judges by CPU use, so load fools it."""
+        deadline, app = time.monotonic() + TIMEOUT, self.app
+        for _ in ("before the layout", "after it"):
+            while not all(is_waiting_for_a_message(node) for node in (app, *app._registry) if node.is_running):
+                assert time.monotonic() < deadline, "A message is still being handled."
+                await asyncio.sleep(0.001)
+            if app.screen_stack:
+                app.screen._on_timer_update()
+
+    async def press(self, *keys):
+        for key in keys:
+            if len(key) == 1:
+                self.app.post_message(Key(_character_to_key(key), key))
+            else:
+                self.app.post_message(Key(key, key_to_character(key)))
+            await self.handled()
+
     async def until(self, condition):
+        """The screen shows every event so far when `condition` is tested, and when this returns."""
         deadline = time.monotonic() + TIMEOUT
+        await self.handled()
         while not condition():
             assert time.monotonic() < deadline, f"Waited in vain. The screen:\n{self.text}"
             await asyncio.sleep(0.02)
+            await self.handled()
 
     async def see(self, text):
         await self.until(lambda: text in self.text)
@@ -70,14 +99,11 @@ class Screen:
         await self.press(key)
 
     async def still(self):
-        """Textual's own pause judges by CPU use, and so ends early on a loaded machine."""
-        before = None
-        while before != (before := self.text):
-            await self.pilot.pause(0.05)
+        """Waits for all work in the background, but for that which follows another process."""
+        await self.until(lambda: all(each.is_finished or each.group == "follow" for each in self.app.workers))
 
     async def settled(self):
         await self.until(lambda: self.view.session.activity in ("idle", "stopped"))
-        await self.pilot.pause()
 
 
 @asynccontextmanager
@@ -89,7 +115,6 @@ async def running(workspace, script=None, options=PRICED, size=(80, 24), notify=
             await screen.until(lambda: app.is_open or app.fault)
             if app.fault:
                 raise app.fault
-            await pilot.pause()
             yield screen
         finally:
             await app.tabs.close_all()

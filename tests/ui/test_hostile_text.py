@@ -41,7 +41,7 @@ async def check(screen, words=SHOWN):
 
 async def paste(screen, text):
     screen.app.post_message(Paste(text))
-    await screen.pilot.pause()
+    await screen.handled()
 
 
 @pytest.fixture

@@ -1,12 +1,18 @@
+import os
+import re
 import subprocess
 import sys
 from contextlib import closing
+from itertools import count
+from threading import Event
+from types import SimpleNamespace
 
 from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
+from sentinel_tui.ui import terminal as driver
 from sentinel_tui.workspace import config
 from tests.support.model_server import ModelServer
 from tests.support.terminal import Terminal
@@ -43,10 +49,21 @@ def test_what_is_typed_and_pasted_at_the_first_frame_is_kept_in_order(repo, envi
             terminal.type("secondx\x7f\rthird \x1b[200~pasted\x1b[201~")
             (repo / "go").touch()
             terminal.type(" words")
-            terminal.wait_for("Heard <second>")
-            assert terminal.text.index("Heard <first>") < terminal.text.index("Heard <second>")
+            # The second message joins the first one's turn if that has begun, and otherwise has its own.
+            terminal.wait_for(re.compile(r"(?s)Heard <first\b.*\bsecond>"))
             terminal.wait_for("third pasted words")
             terminal.wait_for("pasted text grants nothing")
+
+
+def test_a_paste_whose_marker_is_read_in_two_parts_stays_a_paste_however_slow_the_reading(monkeypatch, tmp_path):
+    monkeypatch.setattr("textual._parser.get_time", count().__next__)
+    (tmp_path / "input").write_bytes(b"x" * (driver.READ_BYTES - 1) + b"\x1b[200~pasted\x1b[201~")
+    heard = []
+    monkeypatch.setattr(os, "kill", lambda *_: None)  # The end of the input counts as a closed terminal.
+    with open(tmp_path / "input", "rb") as file:
+        reader = SimpleNamespace(fileno=file.fileno(), exit_event=Event(), process_message=heard.append, _debug=False)
+        driver.Terminal.run_input_thread(reader)
+    assert (len(heard), heard[-1].text) == (driver.READ_BYTES, "pasted")
 
 
 def test_a_fault_after_the_first_frame_ends_in_a_plain_message(repo, environment):

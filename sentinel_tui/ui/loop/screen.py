@@ -120,7 +120,7 @@ class LoopScreen(WatchScreen):
 
     def on_mount(self) -> None:
         self._show()
-        self.run_worker(self._attempt(partial(self.remote.follow, self._hear)))
+        self.run_worker(self._attempt(partial(self.remote.follow, self._hear)), group="follow")
         self.set_interval(TICK_SECONDS, self._tick)
 
     def _record(self, event: events.Event) -> None:

@@ -92,8 +92,8 @@ class OverviewScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self._show()
-        self.run_worker(self._attempt(self._follow_rows))
-        self.run_worker(self._follow_sizes())
+        self.run_worker(self._attempt(self._follow_rows), group="follow")
+        self.run_worker(self._follow_sizes(), group="follow")
 
     def say(self, note: str) -> None:
         self._note = note

@@ -80,7 +80,7 @@ class SessionWatchScreen(WatchScreen):
 
     def on_mount(self) -> None:
         self._show_soon()
-        self.run_worker(self._follow())
+        self.run_worker(self._follow(), group="follow")
         self.set_interval(TICK_SECONDS, self._show)
 
     def on_screen_resume(self) -> None:

@@ -158,7 +158,8 @@ class ReviewView(Container):
             self.file = None
             self._say(wording.NOTHING[self.state.scope])
         elif not self._has_moved:
-            await self.show_file(0)
+            # Where that file is on show already, a key may move the cursor while it is read again.
+            await self.show_file(0, stays=self.document.path == paths[0])
         elif self.file and self.file.path in paths:
             await self.show_file(paths.index(self.file.path), stays=True)
         else:

@@ -45,7 +45,7 @@ async def test_a_new_task_keeps_the_options_and_starts_with_an_empty_ceiling(wor
         assert "write lib" in await panel(screen)
         old = screen.view.session
         await screen.send("/new")
-        await screen.see("Working in")
+        await screen.until(lambda: screen.view.session is not old)
         await screen.settled()
         new = screen.view.session
         assert (new.id != old.id, new.options, script.heard) == (True, old.options, ["go"])

@@ -47,9 +47,8 @@ async def test_a_card_takes_no_key_from_a_message_being_typed(workspace):
         await screen.press("m")
         screen.view.session.send("go")
         await screen.see("Tab to answer")
-        await screen.pilot.pause(0.2)
         await screen.press(*"any", *["backspace"] * 4)
-        await screen.pilot.pause(0.2)
+        assert screen.view.answering.stance == "aside"
         await screen.press("y")
         assert (screen.view.composer.text, answers(screen)) == ("y", [])
 

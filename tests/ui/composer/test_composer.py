@@ -20,6 +20,7 @@ async def test_the_preflight_gets_no_word_that_was_pasted_even_in_part(workspace
         await paste(screen, "a.py\r\nwrite ci.yml")
         await screen.press(*" ok", "up", "home", *"do ", "enter")
         await screen.see("Done.")
+        await screen.settled()
         assert (script.heard, script.preflights) == (["do see src/a.py\nwrite ci.yml ok"], ["do see ok"])
 
 
@@ -34,6 +35,7 @@ async def test_a_paste_stays_one_when_an_interrupt_hands_it_back(workspace):
         await screen.see("Interrupted.")
         await screen.press("enter")
         await screen.see("Done.")
+        await screen.settled()
         assert (script.heard[-1].endswith("pasted ok"), script.preflights[-1]) == (True, "ok")
 
 

@@ -64,7 +64,7 @@ async def test_a_run_is_shown_answered_paused_and_followed_to_its_end(workspace,
 
 
 async def test_stray_keys_confirm_nothing_and_a_confirmed_stop_stops(workspace, monkeypatch):
-    monkeypatch.setattr(answering, "GRACE_SECONDS", 30)
+    monkeypatch.setattr(answering, "GRACE_SECONDS", 600)
     with looping(workspace):
         async with watching(workspace) as screen:
             await screen.press("s")
@@ -88,7 +88,7 @@ async def test_at_a_limit_it_calls_for_a_person_who_can_raise_it(workspace, aler
             await screen.armed()
             await screen.press("y")
             await screen.see("ended: needs you")
-            assert "4 of 6" in screen.text
+            await screen.see("4 of 6")
 
 
 async def test_running_on_after_a_limit_raises_it(workspace):
@@ -102,7 +102,7 @@ async def test_running_on_after_a_limit_raises_it(workspace):
             await screen.armed()
             await screen.press("y")
             await screen.see("ended: needs you")
-            assert "2 of 2" in screen.text
+            await screen.see("2 of 2")
 
 
 async def test_a_summary_stops_asking_for_an_answer_that_was_given(workspace):
@@ -195,6 +195,7 @@ def test_closing_watch_leaves_the_run_alone_and_its_end_rings(workspace, environ
 async def test_a_question_is_rejected_with_a_message(workspace):
     with looping(workspace):
         async with watching(workspace) as screen:
+            await screen.see("in the inbox")
             await screen.press("i")
             await screen.armed()
             await screen.press("r", *"stop q", "enter")

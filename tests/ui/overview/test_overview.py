@@ -24,10 +24,11 @@ async def test_a_loop_is_listed_live_opens_as_a_tab_and_is_called_killed(workspa
         async with running(workspace, Replies(Reply("An aardvark."))) as screen:
             await screen.send("name an [b]animal")
             await screen.see("An aardvark.")
+            await screen.settled()
             await screen.press("ctrl+s")
             await screen.until(lambda: "name an [b]animal" in row_with(screen, "○ ready"))
             await screen.until(lambda: "+3 -0" in row_with(screen, "● working"))
-            assert "✗ failed $0.1" in row_with(screen, "● working")
+            await screen.until(lambda: "✗ failed $0.1" in row_with(screen, "● working"))
             await screen.press("down")
             await screen.see("migrations/0002_notes.sql")
             await screen.press("enter")
@@ -109,6 +110,6 @@ async def test_a_worktree_is_reviewed_and_removed_only_once_closed_and_confirmed
             await screen.armed()
             await screen.press("y")
             await screen.see("0 sessions")
-            assert not tree.root.exists()
+            await screen.until(lambda: not tree.root.exists())
     finally:
         await other.close()

@@ -78,7 +78,7 @@ async def test_cards_are_answered_in_either_terminal(workspace):
         await screen.armed()
         session.answer((await next_card(session)).card.id, "reject")
         await screen.until(lambda: "○ ready" in screen.text and "press a key" not in screen.text)
-        assert "$0.0" in screen.text
+        await screen.see("$0.0")
 
 
 async def test_comments_and_an_undo_reach_the_agent(workspace):

@@ -37,6 +37,7 @@ async def test_hunks_are_named_marked_reverted_and_commented_on(workspace):
         app.write_text(app.read_text().replace("value_14 = 14", "mine = 14"))
         await screen.send("/diff")
         await screen.see("2/2 turn 2 · builtin")
+        await screen.still()
         assert "1/2 turn 1 · builtin" in screen.text
         assert "mine = 14" not in screen.text
         await screen.press("o")
@@ -51,6 +52,7 @@ async def test_hunks_are_named_marked_reverted_and_commented_on(workspace):
         await screen.press("y")
         await screen.see("Reverted.")
         await screen.until(lambda: "kept = 1" in screen.text and "dropped" not in screen.text)
+        await screen.still()
         assert "kept = 1\nvalue_26" in app.read_text()
         assert "mine = 14" in app.read_text()
 
@@ -62,8 +64,8 @@ async def test_hunks_are_named_marked_reverted_and_commented_on(workspace):
         await screen.press("t")
         await screen.see("Two.")
         await screen.press("f2")
-        await screen.see("▸ ")
-        await screen.see("✎ line 26")
+        await screen.still()
+        assert "✎ line 26" in screen.text
         assert "1/2 ✓ reviewed" in screen.text
         assert screen.app.screen.view.hunk.author.turn == 2
         await screen.press("s")
@@ -94,7 +96,8 @@ async def test_care_comes_first_and_odd_content_stays_text(workspace):
     async with running(workspace, script, prompt="go", size=(170, 30)) as screen:
         await finish_turn(screen, "Done.")
         await screen.press("f2")
-        await screen.see("zed.py  file 1 of 5")
+        await screen.still()
+        assert "zed.py  file 1 of 5" in screen.text
         await screen.see("TOKEN =")
         assert key not in screen.text
         await screen.press("right")

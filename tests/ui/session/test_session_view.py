@@ -7,6 +7,7 @@ from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Became, Metered, Started
 from sentinel_tui.journal.options import Options
 from sentinel_tui.spend.usage import Usage
+from tests.support.waiting import wait_until
 from tests.ui.screen import PRICED, Replies, bash, running, write
 
 
@@ -102,6 +103,7 @@ async def test_the_launcher_names_what_is_missing_and_checks_the_budget(workspac
 async def test_the_launcher_resumes_a_session_with_its_transcript(workspace):
     async with running(workspace, Replies(Reply("Remember me.")), prompt="[b]first task") as screen:
         await screen.see("Remember me.")
+        await screen.settled()
     async with running(workspace, Replies(), Options()) as screen:
         await screen.see("[b]first task")
         await screen.press("shift+tab", "enter")
@@ -132,7 +134,7 @@ async def test_a_draft_that_a_cards_text_set_aside_is_kept_at_the_end(workspace)
         await screen.press(*"hello", "tab")
         await screen.answer("r")
         await screen.see("Esc goes back")
-    assert any("hello" in file.read_text() for file in (workspace.state / "prompts").iterdir())
+    wait_until(lambda: any("hello" in file.read_text() for file in workspace.state.glob("prompts/*")))
 
 
 async def test_only_the_rows_that_changed_are_painted_again(workspace, monkeypatch):

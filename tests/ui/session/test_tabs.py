@@ -7,6 +7,7 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.session import tab as tabs
 from sentinel_tui.workspace import export
 from tests.support.command import run_sentinel
+from tests.support.waiting import wait_until
 from tests.ui.screen import Replies, bash, running
 
 
@@ -45,12 +46,11 @@ async def test_a_tab_behind_calls_for_you_and_a_key_across_the_switch_answers_no
         await screen.see("1 ◆ needs you")
         assert alerts == ["Sentinel: Waiting for you"]
         assert "1 waiting for you" in screen.app.tabs.window_title
-        monkeypatch.setattr("sentinel_tui.ui.cards.answering.QUIET_SECONDS", 20)
+        monkeypatch.setattr("sentinel_tui.ui.cards.answering.QUIET_SECONDS", 600)
         first.view.answering._become("armed")
         await screen.press("f6", "y")
-        await screen.pilot.pause(0.4)
         assert screen.view is first.view
-        assert first.session.activity == "waiting"
+        assert (first.view.answering.stance, first.session.activity) == ("arming", "waiting")
     assert not second.session.workspace.root.exists()
 
 
@@ -60,6 +60,7 @@ async def test_closing_a_tab_keeps_its_work_and_the_launcher_finds_it_again(work
         session = screen.view.session
         await screen.send("name an animal")
         await screen.see("An aardvark.")
+        await screen.settled()
         await screen.send("/export")
         await screen.see("Exported to")
         await screen.send("/close")
@@ -95,7 +96,7 @@ async def test_ctrl_c_does_not_close_a_tab_behind_at_once_and_its_draft_is_kept(
         await screen.send("/theme light")
         await screen.until(lambda: screen.app.theme == "light")
         await screen.press("ctrl+c")
-    assert any("unsent" in file.read_text() for file in (workspace.state / "prompts").iterdir())
+    wait_until(lambda: any("unsent" in file.read_text() for file in workspace.state.glob("prompts/*")))
 
 
 async def test_a_tab_past_the_limit_is_refused(workspace, monkeypatch):

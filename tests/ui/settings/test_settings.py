@@ -68,7 +68,7 @@ async def test_themes_switch_live_and_include_the_users_own(workspace):
             seen.append(screen.app.theme)
             assert screen.app.screen.styles.background == Color.parse(palette_of(screen.view).background)
             await screen.app.screen.run_action("theme")
-            await screen.pilot.pause()
+            await screen.handled()
         assert seen == ["harbour", "dark", "light", "colour-blind-safe", "high-contrast"]
 
 

@@ -16,7 +16,7 @@ async def test_only_entries_in_sight_are_drawn_and_scrolling_back_holds(workspac
         await screen.see("newer below")
         before = transcript.visible_text()
         transcript.add(Said("main", "the newest"))
-        await screen.pilot.pause()
+        await screen.handled()
         assert transcript.visible_text() == before
         await screen.press("pagedown", "pagedown")
         transcript.add(Said("main", "followed again"))
