@@ -7,10 +7,10 @@ _HIDDEN = (
     r"\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f"
     r"\ud800-\udfff\ufeff\ufff9-\ufffb\U000e0000-\U000e007f"
 )
-_IN_BLOCK = re.compile(f"[{_HIDDEN}]")
-_IN_LINE = re.compile(f"[{_HIDDEN}\\t\\n]")
+_IN_BLOCK = f"[{_HIDDEN}]"
+_IN_LINE = f"[{_HIDDEN}\\t\\n]"
 
 
 def printable(text: str, *, lines: bool = True) -> str:
     """Shows each control or bidirectional character as its escape. With `lines`, tabs and newlines stay."""
-    return (_IN_BLOCK if lines else _IN_LINE).sub(lambda found: ascii(found[0])[1:-1], text)
+    return re.sub(_IN_BLOCK if lines else _IN_LINE, lambda found: ascii(found[0])[1:-1], text)

@@ -1,6 +1,7 @@
 """Works out the verdict on a connection that the proxy holds."""
 
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -13,10 +14,12 @@ from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.remotes import Remotes
 from sentinel_tui.policy.rules import Rule, shown_holder
 from sentinel_tui.policy.verdicts import Refusal, Requirement, Verdict
-from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.network.connection import Connection, host_target
 from sentinel_tui.sandbox.profile import Program, SandboxProfile
 from sentinel_tui.shell.types import Segment
+
+if TYPE_CHECKING:
+    from sentinel_tui.sandbox.lineage import Origin
 
 INSTALLS = "with writes to the dependency folders"
 
@@ -135,7 +138,7 @@ class ConnectionJudgement(Struct, frozen=True):
         return ""
 
 
-def installer_of(origin: Origin, profile: SandboxProfile | None) -> Program | None:
+def installer_of(origin: "Origin", profile: SandboxProfile | None) -> Program | None:
     """The program for whose install a process writes, if any. That includes its install scripts, but not its tests."""
     program = origin.started_by
     if profile is None or origin.is_left_over or program is None or program not in profile.installers:

@@ -1,6 +1,7 @@
 """What is known of each family of package managers. The facts are in `ecosystems.toml`."""
 
 import re
+import tomllib
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -36,8 +37,6 @@ class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def ecosystems() -> list[Ecosystem]:
-    import tomllib
-
     text = Path(__file__).with_suffix(".toml").read_text()
     return convert(tomllib.loads(text)["ecosystems"], list[Ecosystem])
 

@@ -239,10 +239,10 @@ class Exposure:
         if not call.operands:
             return set()
         self._require_clear()
-        direction = []
+        options, direction = ("--no-show-signature", "--no-walk", "-m", *_RAW), []
         if call.subcommand == "revert":
             direction = ["-R"]
-        return self._in_ordinary_files(self._git("log", "--no-walk", "-m", *_RAW, *direction, *call.operands, "--"))
+        return self._in_ordinary_files(self._git("log", *options, *direction, *call.operands, "--"))
 
     def _commits(self, flags: list[str], operands: list[str], paths: list[str]) -> set[str]:
         self._require_settled()

@@ -26,6 +26,11 @@ _GH_CHECKS_OUT = lazy(r"(co|pr (checkout|co)|repo sync|issue develop|pr (merge|c
 _IS_REDIRECTED = lazy(r"^(?!git )| (-c=|--(config-env|exec-path|git-dir|work-tree|namespace)\b)")
 
 
+def is_local_change(segment: Segment) -> bool:
+    """Whether it is a git command that does more than read, on this machine."""
+    return segment.words[:1] == ("git",) and segment.grade != "look" and not segment.shape.startswith("ssh ")
+
+
 def is_redirected(git: Segment) -> bool:
     """Whether its shape has a variable, a path or an option that could make git run a program or work elsewhere."""
     return bool(_IS_REDIRECTED.search(git.shape))
@@ -33,11 +38,10 @@ def is_redirected(git: Segment) -> bool:
 
 def runs_hooks(segment: Segment, locations: Locations) -> bool:
     """Of the hooks that are installed now, by git's own settings."""
-    program = segment.words[:1]
-    if program in (("gh",), ("glab",)):
+    if segment.words[:1] in (("gh",), ("glab",)):
         checks_out = _GH_CHECKS_OUT.match(" ".join(segment.words[1:]))
         return bool(checks_out and _installed(segment.folder, locations) & _OF_A_CHECKOUT)
-    if program != ("git",) or segment.grade == "look" or segment.shape.startswith("ssh "):
+    if not is_local_change(segment):
         return False
     call = git_call(segment.arguments, segment.folder)
     installed = _installed(call.folder, locations)

@@ -5,7 +5,7 @@ All of a command's programs share its files, and can read each other's variables
 
 from collections.abc import Collection, Sequence
 
-from sentinel_tui.policy.git_hooks import is_redirected, runs_hooks
+from sentinel_tui.policy.git_hooks import is_local_change, is_redirected, runs_hooks
 from sentinel_tui.policy.network_commands import NetworkFacts, holds_credential
 from sentinel_tui.policy.requirements import Wanted
 from sentinel_tui.policy.sandbox_access import opening_rule, runs_code
@@ -56,7 +56,7 @@ def _exists(secret: str, locations: Locations) -> bool:
 
 def _runs_repository_code(segment: Segment, locations: Locations) -> bool:
     if segment.words[0] == "git":
-        is_unknown = segment.grade == "opaque" or (runs_code(segment) and is_redirected(segment))
+        is_unknown = segment.grade == "opaque" or (is_local_change(segment) and is_redirected(segment))
         return is_unknown or runs_hooks(segment, locations)
     if segment.words[0] in ("gh", "glab"):
         return runs_hooks(segment, locations)

@@ -118,7 +118,9 @@ class Ledger:
         except OSError as error:
             stamp = (error.errno or 0,)
         if stamp != self._stamp:
-            self._stamp, self._contents = stamp, self._load(self.path)
+            # In this order, another thread that finds the new stamp finds the new rules.
+            self._contents = self._load(self.path)
+            self._stamp = stamp
         return self._contents
 
     def add(self, rules: Iterable[Rule]) -> None:

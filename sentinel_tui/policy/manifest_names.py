@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import tomllib
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,20 +64,14 @@ def _words(ecosystem: Ecosystem, name: str, text: str) -> Iterator[str]:
         for module, comment in _GO_REQUIREMENT.findall(text):
             yield module + INDIRECT if "indirect" in comment else module
     elif name == "Cargo.toml":
-        yield from _from_cargo(_toml(text))
+        yield from _from_cargo(tomllib.loads(text))
     elif name in ("pyproject.toml", "Pipfile"):
-        yield from _from_python(_toml(text), "")
+        yield from _from_python(tomllib.loads(text), "")
     else:
         for line in text.splitlines():
             word = line.partition(" #")[0].strip().removeprefix("-e ")
             if not word.startswith(("#", "-")):
                 yield word
-
-
-def _toml(text: str) -> dict[str, Any]:
-    import tomllib
-
-    return tomllib.loads(text)
 
 
 def _from_package_json(manifest: dict[str, Any]) -> Iterator[str]:

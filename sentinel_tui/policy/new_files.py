@@ -4,16 +4,21 @@ Many are gone again before the work is done, so their question waits until they 
 Build output is asked about only if it goes into git.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Collection, Iterable
+from typing import TYPE_CHECKING
 
-from sentinel_tui.checkpoints.records import Change, Checkpoint
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.build_output import BUILD_MARKERS
-from sentinel_tui.repo.git_index import index_of
+from sentinel_tui.repo.git_index import is_tracked
 from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
+
+if TYPE_CHECKING:
+    from sentinel_tui.checkpoints.records import Change, Checkpoint
 
 _BUILD_FOLDER = lazy(r"(_?build|target)([-_.].*)?|cmake-build-.*|builddir|out")
 _OUTPUT_FILE = lazy(r".*\.(o|gcda|gcno)|\.coverage|lcov\.info|(coverage|clover|junit)\.xml|cover(age)?\.out")
@@ -27,7 +32,7 @@ _LOADED_BY_NAME = lazy(
 def may_judge_afterwards(path: str, root: str, waiting: Collection[str], *, can_ask: bool) -> bool:
     """Whether a command that names this path as its output may run first, and be judged by what it wrote."""
     name = os.path.basename(path)
-    if not within(path, root) or path == root or _LOADED_BY_NAME.fullmatch(name) or _is_tracked(path, root):
+    if not within(path, root) or path == root or _LOADED_BY_NAME.fullmatch(name) or is_tracked(path, root):
         return False
     if path in waiting or _OUTPUT_FILE.fullmatch(name) or _build_folder_of(path, root):
         return True
@@ -95,7 +100,7 @@ class NewFiles:
         return any(f"{self._root}/{change.path}" in paths for change in checkpoint.changes)
 
     def _may_wait(self, path: str) -> bool:
-        return not (_LOADED_BY_NAME.fullmatch(os.path.basename(path)) or _is_tracked(path, self._root))
+        return not (_LOADED_BY_NAME.fullmatch(os.path.basename(path)) or is_tracked(path, self._root))
 
     def _is_output(self, path: str) -> bool:
         return bool(_OUTPUT_FILE.fullmatch(os.path.basename(path)) or _build_folder_of(path, self._root))
@@ -116,10 +121,6 @@ def _build_folder_of(path: str, root: str) -> str:
     for name in os.path.relpath(path, root).split("/"):
         folder = f"{folder}/{name}"
         is_marked = _BUILD_FOLDER.fullmatch(name) and any(os.path.isfile(f"{folder}/{each}") for each in BUILD_MARKERS)
-        if is_marked and not _is_tracked(folder, root):
+        if is_marked and not is_tracked(folder, root):
             return folder
     return ""
-
-
-def _is_tracked(path: str, root: str) -> bool:
-    return index_of(root).tracks(os.path.relpath(path, root))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from fnmatch import filter as matching_names
 from hashlib import sha256
@@ -115,8 +116,6 @@ def _entries(path: str) -> list[tuple[str, str]]:
         return []
     if not path.endswith(".toml"):
         return [(line, line) for line in text.splitlines() if not line.lstrip().startswith(("#", ";"))]
-    import tomllib
-
     try:
         return list(_texts_in(tomllib.loads(text), ""))
     except tomllib.TOMLDecodeError:

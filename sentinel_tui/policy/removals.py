@@ -13,7 +13,7 @@ from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.searches import TooManyFiles, Walks
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.build_output import is_by_product, is_compiled, is_object_file, kind_in_place, not_built
-from sentinel_tui.repo.git_index import index_of
+from sentinel_tui.repo.git_index import is_tracked
 from sentinel_tui.repo.gitignore import any_file_in, is_ignored
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
@@ -52,11 +52,11 @@ class Removals:
         return {each.path for each in output} - {each.path for each in changes - output}
 
     def work_at(self, touch: Touch) -> list[str]:
-        """A folder stands for all that is in it where it holds dependencies, a repository or too many files."""
+        """A folder stands for all in it where it holds dependencies or a repository, or cannot be listed whole."""
         if touch not in self._work:
             try:
                 self._work[touch] = self._find_work(touch)
-            except TooManyFiles:
+            except (TooManyFiles, OSError):
                 self._work[touch] = [touch.path]
         return self._work[touch]
 
@@ -176,7 +176,7 @@ class Removals:
         return is_product and is_ignored(file, self._locations.root, self._locations.home)
 
     def _is_tracked(self, path: str) -> bool:
-        return index_of(self._locations.root).tracks(os.path.relpath(path, self._locations.root))
+        return is_tracked(path, self._locations.root)
 
     def _uncommitted(self, paths: list[str]) -> list[str]:
         # Few commands delete a file, and the others start sooner without these.

@@ -7,7 +7,7 @@ from sentinel_tui.policy.deny_rules import PathPattern
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.repo.build_output import folder_kind
 from sentinel_tui.repo.classify import TOOL_FOLDERS
-from sentinel_tui.repo.git_index import index_of
+from sentinel_tui.repo.git_index import is_tracked
 from sentinel_tui.repo.lock_files import MANIFEST_OF
 from sentinel_tui.repo.paths import Locations, Stamp, stamp_of, within, within_any
 from sentinel_tui.sandbox.profile import SandboxProfile
@@ -53,7 +53,7 @@ class UnreadablePaths:
     def _to_hide(self, path: str) -> list[str]:
         """A tracked folder is hidden file by file, or git would take its files for deleted."""
         root = self._locations.root
-        if not (within(path, root) and os.path.isdir(path) and index_of(root).tracks(path[len(root) + 1 :])):
+        if not (within(path, root) and os.path.isdir(path) and is_tracked(path, root)):
             return [path]
         with os.scandir(path) as entries:
             return [each for entry in entries if not entry.is_symlink() for each in self._to_hide(entry.path)]

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from hashlib import new as new_hash
 from pathlib import Path
 
 from sentinel_tui.repo.classify import DEPENDENCIES
@@ -53,15 +52,12 @@ def is_contained(segment: Segment, use: WorktreeUse) -> bool:
 
 def is_as_checked_out(path: str, top: str) -> bool:
     """Whether a file of a new worktree holds what the worktree's first commit has there."""
+    from sentinel_tui.checkpoints.git_content import ids_on_disk  # `sentinel grade` starts sooner without it.
+
     commit = "".join(first_entry(top).split()[1:2]) or "HEAD"
     with suppress(OSError, GitError):
-        if os.path.islink(path):
-            content = os.fsencode(os.readlink(path))
-        else:
-            content = Path(path).read_bytes()
         stored = run_git(f"{top}/.git", "rev-parse", "--verify", f"{commit}:{path[len(top) + 1 :]}").stdout.strip()
-        blob = b"blob %d\0" % len(content) + content
-        return any(new_hash(name, blob).hexdigest().encode() == stored for name in ("sha1", "sha256"))
+        return bool(stored) and stored.decode() in ids_on_disk(Path(path))
     return False
 
 

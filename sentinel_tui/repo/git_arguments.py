@@ -2,7 +2,17 @@
 
 from collections.abc import Sequence
 
-GLOBAL_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
+GLOBAL_OPTIONS_WITH_VALUE = (
+    "-C",
+    "-c",
+    "--git-dir",
+    "--work-tree",
+    "--namespace",
+    "--super-prefix",
+    "--config-env",
+    "--attr-source",
+    "--shallow-file",
+)
 
 
 def from_subcommand(arguments: Sequence[str]) -> list[str]:

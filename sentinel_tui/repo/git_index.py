@@ -88,5 +88,10 @@ def index_of(top: str) -> GitIndex:
     return _latest[top][1]
 
 
+def is_tracked(path: str, root: str) -> bool:
+    """For the absolute path of a file, or of a folder above one."""
+    return index_of(root).tracks(os.path.relpath(path, root))
+
+
 def _path(row: bytes) -> bytes:
     return row.partition(b"\t")[2]

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Iterator
 
 from sentinel_tui.repo.git import GitError, run_git
-from sentinel_tui.repo.live_secrets import stamp_of
+from sentinel_tui.repo.live_secrets import settled_stamp
 from sentinel_tui.repo.secret_values import stands_in
 
 BATCH_BYTES = 8_000_000
@@ -86,7 +86,7 @@ class GitObjects:
         if os.path.exists(f"{store}/info/alternates") or not os.path.isdir(store):
             # Objects that are borrowed from another repository may change at any time.
             return [time.time_ns()]
-        return [stamp_of(f"{store}/{name}") for name in sorted(os.listdir(store))]
+        return [settled_stamp(f"{store}/{name}") for name in sorted(os.listdir(store))]
 
     def _described(self, *options: str, stdin: str = "") -> dict[str, int]:
         """The size of each object that can hold text."""

@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.git_config import config_of, path_in_setting, user_config_folder
-from sentinel_tui.repo.git_index import index_of
+from sentinel_tui.repo.git_index import is_tracked
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Stamp, stamp_of, within
 
-_TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?>(?:\[:\w*:\]|\\.|[^\]])*)\]|.", re.DOTALL)
-_MEMBER = re.compile(r"\[:(\w+):\]|(\\?.)(?:-(\\?.))?", re.DOTALL)
+_TOKEN = lazy(r"\\.|\[[!^]?+\]?+(?>(?:\[:\w*:\]|\\.|[^\]])*)\]|.", re.DOTALL)
+_MEMBER = lazy(r"\[:(\w+):\]|(\\?.)(?:-(\\?.))?", re.DOTALL)
 _CLASSES = {
     "alnum": "0-9A-Za-z",
     "alpha": "A-Za-z",
@@ -142,7 +143,7 @@ def is_ignored(path: str, root: str, home: str) -> bool:
     is_matched = IgnoreStack.above(path, root, home).ignores(path) or any(
         IgnoreStack.above(folder, root, home).ignores(f"{folder}/") for folder in folders
     )
-    return is_matched and not index_of(root).tracks(path[len(root) + 1 :])
+    return is_matched and not is_tracked(path, root)
 
 
 @lru_cache(512)

@@ -102,7 +102,7 @@ class LiveSecrets:
         has_changed = False
         for path in paths:
             old_stamp, old_values = self._files.get(path, (-1, set()))
-            stamp = stamp_of(path)
+            stamp = settled_stamp(path)
             if stamp != old_stamp:
                 values = _values_on_disk(path)
                 self._files[path] = stamp, values
@@ -119,7 +119,7 @@ class LiveSecrets:
         return walked
 
     def _folder(self, path: str) -> _Folder:
-        stamp = stamp_of(path)
+        stamp = settled_stamp(path)
         if path in self._folders and self._folders[path].stamp == stamp:
             return self._folders[path]
         folder = self._folders[path] = _Folder(stamp)
@@ -156,7 +156,7 @@ class LiveSecrets:
 
     def _possible_home_secrets(self) -> list[str]:
         """Those of HOME_SECRETS whose first part is in the home folder. Kept until that folder changes."""
-        stamp = stamp_of(self._home)
+        stamp = settled_stamp(self._home)
         if self._home_secrets is None or self._home_secrets[0] != stamp:
             names = [name for name in HOME_SECRETS if os.path.lexists(f"{self._home}/{name.partition('/')[0]}")]
             self._home_secrets = stamp, names
@@ -176,12 +176,9 @@ class LiveSecrets:
     def _committed_text(self, path: str) -> str:
         """Not the file on disk, or copying `.env` to `.env.example` would make its secrets public."""
         top = top_of(Path(path).parent)
-        folders = []
-        if top:
-            folders = git_folders(top / ".git")
-        if not top or not folders:
+        if not top or not (folders := git_folders(top / ".git")):
             return ""
-        state = tuple(stamp_of(f"{folders[0]}/{name}") for name in HEAD_FILES)
+        state = tuple(settled_stamp(f"{folders[0]}/{name}") for name in HEAD_FILES)
         if path not in self._committed or self._committed[path][0] != state:
             text = ""
             with suppress(GitError):
@@ -191,7 +188,7 @@ class LiveSecrets:
         return self._committed[path][1]
 
 
-def stamp_of(path: str) -> int:
+def settled_stamp(path: str) -> int:
     """Changes whenever the file or folder does. 0 where it is missing."""
     try:
         changed = os.stat(path).st_ctime_ns

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sentinel_tui.repo.git import GitError, run_git
 from sentinel_tui.repo.git_objects import MAX_OBJECT, GitObjects
-from sentinel_tui.repo.live_secrets import stamp_of
+from sentinel_tui.repo.live_secrets import settled_stamp
 from sentinel_tui.repo.pack_placeholders import Row, add_placeholders
 from sentinel_tui.repo.secret_values import stands_in
 
@@ -66,7 +66,7 @@ class ObjectStore:
         """By the path of the file."""
         found: Holders = {}
         for folder in self._loose_folders():
-            stamp = stamp_of(folder)
+            stamp = settled_stamp(folder)
             known_stamp, known = self._loose.get(folder, (0, {}))
             if stamp != known_stamp:
                 if time.monotonic() > deadline:

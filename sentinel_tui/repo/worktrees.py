@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_tui.repo.files import write_atomically
 from sentinel_tui.repo.git import own_git_folder, run_git, uses_reftable
 from sentinel_tui.repo.lazy_re import lazy
 
@@ -33,9 +34,7 @@ class AgentWorktrees:
             return
         entries = [[top, first_entry(top)] for top in made if is_worktree(top)]
         if entries:
-            draft = self._record.with_suffix(f".{os.getpid()}")
-            draft.write_text(json.dumps(self._read() + entries))
-            draft.replace(self._record)
+            write_atomically(self._record, json.dumps(self._read() + entries).encode())
 
     def _read(self) -> list[list[str]]:
         with suppress(OSError, ValueError):

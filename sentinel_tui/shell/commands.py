@@ -112,15 +112,10 @@ class Commands(ABC):
         return output
 
     def _note(self, span: Span, touches: list[Touch]) -> None:
-        if touches:
-            writes = any(touch.access == "write" for touch in touches)
-            why = "It only reads."
-            if writes:
-                why = "It writes files that its text names."
-            if writes:
-                self.grader.segments.append(Segment(span, "edit", "", why, tuple(touches)))
-            else:
-                self.grader.segments.append(Segment(span, "look", "", why, tuple(touches)))
+        if any(touch.access == "write" for touch in touches):
+            self.grader.segments.append(Segment(span, "edit", "", "It writes files that its text names.", (*touches,)))
+        elif touches:
+            self.grader.segments.append(Segment(span, "look", "", "It only reads.", (*touches,)))
 
     def _folders(self, cwd: str) -> list[str]:
         if cwd != self._locations.root:

@@ -11,7 +11,20 @@ from sentinel_tui.repo.user_files import line_of
 from sentinel_tui.shell.tables import ROLES, SWITCHES, ProgramTable, Role, SandboxTable, Switch, Variables
 
 SECTIONS = {"variables": Variables, "sandbox": SandboxTable}
-_PATTERNS = {"keep", "dashless", "operand", "value", "harmless", "steering", "outside", "network", "git", "checks"}
+_PATTERNS = {
+    "keep",
+    "dashless",
+    "operand",
+    "value",
+    "harmless",
+    "steering",
+    "outside",
+    "network",
+    "git",
+    "installs",
+    "checks",
+    "programs",
+}
 _PLAIN: dict[type, tuple[type, str]] = {
     inspect.StrType: (str, "text in quotes"),
     inspect.BoolType: (bool, "true or false"),
@@ -84,7 +97,7 @@ def _in_text(text: str, keys: list[str]) -> str:
         return next((_not_among(word, get_args(Role)) for word in text.split() or [""] if word not in ROLES), "")
     if keys[-1] in ("toolchains", "settings", "caches") and not text.startswith(("~/", "/", "$")):
         return "a path must start with ~/, / or a $VARIABLE"
-    if keys[-1] in (*_PATTERNS, "programs") and keys[-2] != "flags":
+    if keys[-1] in _PATTERNS and keys[-2] != "flags":
         try:
             re.compile(text)
             if keys[0] in SECTIONS:  # These are joined into one.

@@ -25,7 +25,7 @@ from sentinel_tui.shell.dialects import NOT_IN_DASH, ZSH_BUILTINS
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.find import Find
 from sentinel_tui.shell.keys import plain_name
-from sentinel_tui.shell.lexer import MAX_NESTING
+from sentinel_tui.shell.lexer import check_depth
 from sentinel_tui.shell.manifests import ManifestKind, kinds_run_by
 from sentinel_tui.shell.outputs import names_in, output_of
 from sentinel_tui.shell.programs import ProgramCatalog
@@ -122,8 +122,7 @@ class Grader:
 
     def call(self, words: list[Value], site: Site, *, is_script: bool = False) -> Value:
         """Adds the call's segments, and returns what it prints."""
-        if site.depth > MAX_NESTING:
-            raise TooLarge(f"it nests more than {MAX_NESTING} levels deep")
+        check_depth(site.depth)
         name = words[0]
         if site.stdin is not None:
             self.printed.append(outline(site.stdin))

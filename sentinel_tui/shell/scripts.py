@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec import structs
 
+from sentinel_tui.repo.build_output import EXECUTABLE_STARTS
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.shell.files import resolve
@@ -68,7 +69,7 @@ class _Gathered:
         with open(path, "rb") as file:
             start = file.read(MAX_SHOWN + 1)
             self.spend(len(start))
-            if start.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ\x90\x00")):
+            if start.startswith((*EXECUTABLE_STARTS, b"MZ\x90\x00")):
                 return None
             if len(start) > MAX_SHOWN or self.is_secret(path):
                 file.seek(0)

@@ -229,6 +229,4 @@ def _definition(arguments: Arguments, builder: SegmentBuilder, scripts: Scripts)
         tasks = builder.tasks
     else:
         tasks = named_by_subcommand
-    if runner:
-        return scripts.definition(runner, tasks, builder.cwd, builder.files)
-    return scripts.definition(runner, [], builder.cwd, builder.files)
+    return scripts.definition(runner, tasks if runner else [], builder.cwd, builder.files)

@@ -107,6 +107,7 @@ git rev-list --all | xargs git grep PASS
 for c in old HEAD; do git show $c; done
 bash -c 'git log -u'
 git --git-dir=.git log -p
+git --shallow-file status log -p
 tar cf - .git | base64
 git range-diff old~1..old HEAD~1..HEAD
 git log --oneline --stat --patch-with-raw

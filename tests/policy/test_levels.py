@@ -1,5 +1,6 @@
 """What the level `irreversible` frees, and what it still asks about. Nothing here runs a command."""
 
+import os
 import re
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from sentinel_tui.policy.calls import MAIN, ToolCall, Use
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.context import assumed_context
 from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.worktrees import is_as_checked_out
 from sentinel_tui.workspace.rules.replay import command_call
 from tests.support.grading import Grading, make_locations, write_files
 
@@ -177,6 +179,26 @@ def test_a_sealed_command_is_shown_the_task_output_that_it_names_of_this_project
         file.parent.mkdir(parents=True)
         file.touch()
     assert sealed.verdict(f"tail {own} {others}").profile.readable == {str(own)}
+
+
+def test_removing_a_folder_that_cannot_be_listed_is_asked_about(sealed, monkeypatch):
+    locked = Path(sealed.locations.root, "pgdata/base")
+    locked.mkdir(parents=True)
+    listdir = os.listdir
+
+    def as_another_user(path):
+        if path == str(locked):
+            raise PermissionError(path)
+        return listdir(path)
+
+    monkeypatch.setattr(os, "listdir", as_another_user)
+    assert sealed.verdict("rm -rf pgdata").reason.startswith("It discards pgdata")
+
+
+def test_a_pipe_in_a_new_worktree_is_not_read(sealed):
+    root = sealed.locations.root
+    os.mkfifo(f"{root}/pipe")
+    assert not is_as_checked_out(f"{root}/pipe", root) and is_as_checked_out(f"{root}/tests/test_app.py", root)
 
 
 @pytest.mark.parametrize("file", ["notes.txt", "README.md"])

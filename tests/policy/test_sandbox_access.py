@@ -65,7 +65,7 @@ def test_hooks_are_kept_from_a_credential(contained, opener):
     assert not is_asked(runner)
     write_files(contained.locations, {f"{home}/.config/gh/hosts.yml": "dummy", f"{home}/.ssh/id_ed25519": "dummy"})
     assert is_asked(runner) and is_asked(f"npm version patch; {opener}") and not is_asked(commit)
-    assert is_asked(f"git -c core.hooksPath=src commit -m x; {opener}")
+    assert is_asked(f"git -c core.hooksPath=src push; {opener}")
     write_files(contained.locations, {".git/hooks/pre-commit": "make lint"})
     refused = contained.verdict(f"echo a > b.txt; {commit}")
     assert (refused.outcome, refused.writes) == ("refuse", ()) and "separate commands" in refused.reason

@@ -87,6 +87,7 @@ def test_replace_discards_that_table_alone(taught):
         ('keep = "("', 'line 4, ["b"] keep: it is not a regular expression'),
         ('like = "zzz"', "line 4, [\"b\"] like: there is no table named 'zzz'"),
         ('like = "b"', 'line 4, ["b"] like: it leads back to itself'),
+        ('[sandbox]\ninstalls = ["("]', 'line 5, ["sandbox"] installs: it is not a regular expression'),
         ("[sandbox]\ncredentials = [{}]", 'line 5, ["sandbox"] credentials: it needs `programs`'),
     ],
 )
