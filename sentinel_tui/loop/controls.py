@@ -23,6 +23,7 @@ class Controls:
         self.is_paused = False
         self.raises = 0
         self._offer = ""
+        self._fault: SessionError | None = None
 
     def stop(self) -> None:
         self.stopped.set()
@@ -32,7 +33,9 @@ class Controls:
         return is_watched(self.liveness)
 
     def poll(self) -> None:
-        """Takes in what other processes have put in the journal for this run."""
+        """Takes in what other processes have put in the journal for this run. Raises SessionError."""
+        if self._fault:
+            raise self._fault
         events, self._position = self.event_tail.after(self._session.id, self._position, Steered, Unparked, Commented)
         for event in events:
             self._session.bus.show(event)
@@ -56,7 +59,7 @@ class Controls:
                 self.poll()
         except SessionError as error:
             # A run that cannot be stopped from outside must not go on.
-            self._session.bus.notice("error", str(error))
+            self._fault = error
             self.stop()
         finally:
             with suppress(OSError):

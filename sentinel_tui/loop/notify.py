@@ -13,7 +13,7 @@ import msgspec
 
 from sentinel_tui.journal.events import LoopEnded, Parked
 from sentinel_tui.repo.environment import without_provider_keys
-from sentinel_tui.repo.paths import within
+from sentinel_tui.repo.paths import within_any
 from sentinel_tui.workspace.workspace import Workspace
 
 TIME_LIMIT = 10
@@ -102,5 +102,6 @@ class Notifier:
         """An agent may have written a program into a folder of the tree that is on PATH, such as `.venv/bin`."""
         environment = without_provider_keys(self._workspace.environment)
         folders = environment.get("PATH", os.defpath).split(os.pathsep)
-        outside = [each for each in folders if not within(os.path.realpath(each), str(self._workspace.root))]
+        trees = (str(self._workspace.root), str(self._workspace.repository))
+        outside = [each for each in folders if not within_any(os.path.realpath(each), trees)]
         return {**environment, "PATH": os.pathsep.join(outside)}

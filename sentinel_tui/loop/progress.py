@@ -1,5 +1,6 @@
 """What a loop has done so far, folded from its events, and whether it is stuck."""
 
+import re
 from collections import Counter
 
 from msgspec import Struct
@@ -8,8 +9,10 @@ from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.clipping import start_of
 from sentinel_tui.journal import events
 from sentinel_tui.loop.unused_answers import UnusedAnswers
+from sentinel_tui.policy import outcomes
 from sentinel_tui.policy.calls import CHECK_TOOL
 from sentinel_tui.policy.cycles import gist
+from sentinel_tui.session.decisions import OWN_TOOLS
 from sentinel_tui.spend.limits import Amounts
 
 ROUNDS_UNCHANGED = 3
@@ -17,6 +20,7 @@ ROUNDS_FAILING_ALIKE = 5
 ROUNDS_REFUSED_ALIKE = 4
 MAX_REFUSALS_KEPT = 200
 MAX_CALLS_KEPT = 200
+_TURN_WAS_OVER = {each.reason for each in (outcomes.GIVEN_UP, outcomes.BUDGET_SPENT, outcomes.INTERRUPTED)}
 
 
 class Command(Struct):
@@ -24,6 +28,7 @@ class Command(Struct):
 
     text: str
     started: float
+    has_several_parts: bool
     has_failed: bool = False
 
 
@@ -31,6 +36,7 @@ class Round(Struct):
     """What has happened in the round under way."""
 
     calls: int = 0
+    """Those that a model made."""
     checkpoint: str = ""
     files: set[str] = set()
     refusals: list[str] = []
@@ -107,7 +113,6 @@ class LoopProgress:
             case events.Decided() if event.tool == CHECK_TOOL:
                 self._check_call = event.call
             case events.Decided():
-                self.has_worked = True
                 self._decided(event)
             case events.Finished() if event.call in self._commands:
                 command = self._commands[event.call]
@@ -150,15 +155,18 @@ class LoopProgress:
         self._refused: dict[str, int] = {}
 
     def _decided(self, event: events.Decided) -> None:
-        self.round.calls += 1
+        if event.tool not in OWN_TOOLS:
+            self.has_worked = True
+            self.round.calls += 1
         call = " ".join(f"{event.tool} {start_of(event.summary, 160)}".split())
         self.unused_answers.note_call(event, call)
         if event.allowed:
             self._allowed(event, call)
             return
-        if not event.grade:
+        if event.reason in _TURN_WAS_OVER:
             return
-        self.round.refusals.append(call)
+        if event.grade:
+            self.round.refusals.append(call)
         if event.parked:
             self.round.parked.add(event.parked)
             self._parked_calls[event.parked] = call
@@ -170,7 +178,8 @@ class LoopProgress:
         self.refusals.pop(call, None)
         self._new_answers = {each for each in self._new_answers if self._parked_calls.get(each) != call}
         if event.contained is not None:
-            self._commands[event.call] = Command(call.removeprefix(f"{event.tool} "), event.at)
+            has_several_parts = bool(re.search(r"&&|[;|\n]", event.summary.strip()))
+            self._commands[event.call] = Command(call.removeprefix(f"{event.tool} "), event.at, has_several_parts)
             if len(self._commands) > MAX_CALLS_KEPT:
                 del self._commands[next(iter(self._commands))]
 
@@ -180,7 +189,7 @@ class LoopProgress:
             self.lasting[checkpoint.note.label] = None
         elif not command.has_failed:
             self.lasting[command.text] = None
-        elif "&&" in command.text or ";" in command.text:
+        elif command.has_several_parts:
             # An earlier part of it may have worked.
             self.lasting[f"{command.text} (it failed)"] = None
 

@@ -133,7 +133,7 @@ def facts(
     # A write that was blocked or taken back is parked, though no call was refused.
     if not refused and not progress.has_parked:
         refused = "nothing"
-    changed = "no files" if git.commits or git.refs or git.pushes or progress.lasting else "nothing"
+    changed = "no files" if git != GitFacts() or progress.lasting else "nothing"
     if files:
         changed = f"{counted(len(files), 'file')}: {name_some(files, MAX_NAMED)}"
     defining = []
@@ -148,6 +148,7 @@ def facts(
         ("Changed", changed),
         ("Tests changed", name_some([path for path in files if is_test_path(path)], MAX_NAMED)),
         ("The check's own files changed", name_some(defining, MAX_NAMED)),
+        ("What it did in git is not known", git.why_unknown),
         ("Commits", name_some(git.commits, MAX_NAMED, "; ")),
         ("Branches and tags", name_some(git.refs, MAX_NAMED, "; ")),
         ("Pushed", name_some(git.pushes, MAX_NAMED)),

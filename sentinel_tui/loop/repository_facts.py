@@ -20,6 +20,7 @@ class GitFacts(Struct):
     commits: list[str] = []
     refs: list[str] = []
     pushes: list[str] = []
+    why_unknown: str = ""
 
 
 def changed_files(root: Path, paths: Iterable[str], made: Collection[str], worktrees: Iterable[str]) -> list[str]:

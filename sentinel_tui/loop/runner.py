@@ -34,9 +34,9 @@ from sentinel_tui.loop.gate_summary import blast_radius_rows
 from sentinel_tui.loop.plan_wait import wait_for_reset
 from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.loop.repository_facts import GitFacts, changed_files, git_facts
-from sentinel_tui.policy.calls import CHECK_TOOL
 from sentinel_tui.repo.git import GitError
 from sentinel_tui.sandbox.namespaces import NoSandbox
+from sentinel_tui.session.decisions import OWN_TOOLS
 from sentinel_tui.session.session import Session
 from sentinel_tui.session.turn import Turn
 
@@ -107,7 +107,7 @@ class Loop:
     def _hear(self, event: Event) -> None:
         self._progress.hear(event)
         self._feedback.hear(event)
-        if isinstance(event, Streamed | Said) or (isinstance(event, Called) and event.tool != CHECK_TOOL):
+        if isinstance(event, Streamed | Said) or (isinstance(event, Called) and event.tool not in OWN_TOOLS):
             self._has_answered = True
         is_answer = isinstance(event, Unparked) and event.id in self._inbox.waiting
         self._inbox.hear(event)
@@ -118,12 +118,13 @@ class Loop:
         await self._session.open()
         if self._session.commands.why_no_sandbox:
             self._bus.notice("warning", f"Sentinel has no sandbox here. {self._session.commands.why_no_sandbox}")
-        is_passing = True
+        is_passing: bool | None = True
         if self._check:
             await self._session.set_up_worktree()
             await self._check.prepare(self._session.monitor, self._session.minter)
             is_passing = await self._passes(self._progress.rounds)
-            if self._progress.check and not is_passing and (missing := NOT_FOUND.search(self._progress.check.output)):
+            check = self._progress.check
+            if check and is_passing is False and (missing := NOT_FOUND.search(check.output)):
                 self._bus.notice("warning", f"The check may be mistyped: {missing[0].strip()}")
         # A passing check alone does not show that the task is done: the agent must have finished an attempt too.
         if is_passing and self._progress.has_finished and not self._has_news():
@@ -144,10 +145,8 @@ class Loop:
         controls, budget_enforcer = self._controls, self._session.budget_enforcer
         while True:
             controls.poll()
-            if controls.stopped.is_set():
-                return STOPPED
-            if self._session.current_turn.is_halted:
-                return "stuck", "Needs you: files changed beyond what the agent may edit."
+            if result := self._stopped_or_halted():
+                return result
             if controls.is_paused:
                 await controls.pause("You paused it.", lambda: not controls.is_paused)
             elif budget_enforcer.declined or not (in_round or budget_enforcer.has_turn_left()):
@@ -161,6 +160,13 @@ class Loop:
             else:
                 return None
 
+    def _stopped_or_halted(self) -> LoopResult | None:
+        if self._controls.stopped.is_set():
+            return STOPPED
+        if why := self._session.current_turn.why_halted:
+            return "stuck", f"{prompts.NEEDS_YOU}: {why}."
+        return None
+
     async def _wait_for_raise(self, why: str) -> None:
         controls, raises = self._controls, self._controls.raises
         await controls.pause(why, lambda: controls.raises > raises or not controls.is_watched())
@@ -171,6 +177,7 @@ class Loop:
         before = session.meter()
         self._inbox.blocked.clear()
         result = await self._attempts()
+        why_cut_off = self._why_cut_off()  # Before the check, during which a limit can be reached or raised.
         if result is None and (handled := self._feedback.handled()):
             await self._bus.record(handled)
         this, passed = progress.round, None
@@ -186,17 +193,18 @@ class Loop:
         if passed or not self._check:
             if self._has_news() and not result:
                 return None
-            why_cut_off = self._why_cut_off()
             if not (self._check or why_cut_off or self._inbox.waiting) and raised & self._inbox.rejected():
                 return "stuck", "Stuck: the work needs something that was refused."
             return self._conclusion(why_cut_off)
+        if obstacle := self._stopped_or_halted():
+            return obstacle
         why = progress.why_stuck()
         if why and not self._feedback.has_new_comments:
             return "stuck", f"Stuck. {why} {prompts.also_waiting(len(self._inbox.waiting))}".rstrip()
         return None
 
     async def _round_ended(self, before: Metered, after: Metered, *, passed: bool | None) -> RoundEnded:
-        """`passed` is None if the check did not run."""
+        """`passed` is None if the check did not run to its end."""
         progress = self._progress
         cost, output = None, ""
         if after.cost is not None:
@@ -238,7 +246,7 @@ class Loop:
                 return result
 
     async def _attempt(self, *, again: bool) -> Turn:
-        """Gives the agent one turn. If the loop is stopped or paused first, the turn that it returns is empty."""
+        """Gives the agent one turn. If the loop has to stop or pause first, the turn that it returns is empty."""
         session, progress, controls = self._session, self._progress, self._controls
         text = prompts.CARRY_ON
         is_fresh_context = not (again and progress.round.calls)
@@ -248,7 +256,7 @@ class Loop:
             session.notes.discard(told)  # The brief gives them.
             text = prompts.brief(self._task, self._until, progress.check, told)
         progress.ending = "interrupted"
-        if controls.stopped.is_set() or controls.is_paused:
+        if self._stopped_or_halted() or controls.is_paused:
             return Turn(session.turn)
         comments = self._feedback.take_comments(is_fresh_context=is_fresh_context)
         text = "\n\n".join([text, *(each.text for each in comments)])
@@ -271,8 +279,8 @@ class Loop:
         with budget_enforcer.clock:
             await controls.pause(fault.cause, lambda: budget_enforcer.declined or controls.is_paused, time() + seconds)
 
-    async def _passes(self, after_round: int) -> bool:
-        """False too if a stop cuts it short."""
+    async def _passes(self, after_round: int) -> bool | None:
+        """None if a stop cuts it short."""
         assert self._check
         with self._session.budget_enforcer.clock:
             running = asyncio.create_task(
@@ -290,7 +298,7 @@ class Loop:
                 checked = await running
                 self._bus.emit(checked)
                 return checked.passed and not self._session.current_turn.is_halted
-        return False
+        return None
 
     def _is_check_trusted(self) -> bool:
         """The first check is not held to a Write scope if none is set yet, or if its writes may be the person's."""
@@ -321,13 +329,13 @@ class Loop:
 
     async def _facts(self) -> list[SummaryRow]:
         session, progress = self._session, self._progress
-        files, git = sorted(progress.files), GitFacts()
+        files = sorted(progress.files)
         try:
             files = await self._changed_files(progress.files)
             changes = await session.timeline.git_changes(progress.git_steps)
             git = await asyncio.to_thread(git_facts, session.workspace.root, changes, progress.command_periods)
         except (HistoryError, GitError, OSError) as error:
-            self._bus.notice("warning", f"The summary leaves out what the run did in git. {error}")
+            git = GitFacts(why_unknown=str(error))
         check_files = self._check.files if self._check else set()
         return prompts.facts(progress, session.meter(), files=files, check_files=check_files, git=git)
 

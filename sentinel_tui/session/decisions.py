@@ -8,10 +8,13 @@ from msgspec import structs
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Called, Decided, Finished
 from sentinel_tui.policy import outcomes
-from sentinel_tui.policy.calls import Exec, ToolCall
+from sentinel_tui.policy.calls import CHECK_TOOL, HOOK, MCP_SERVER, Exec, ToolCall
 from sentinel_tui.policy.inbox_answers import Pass
 from sentinel_tui.policy.refusals import Refusals
 from sentinel_tui.policy.verdicts import Requirement, Verdict
+
+OWN_TOOLS = frozenset({CHECK_TOOL, HOOK, MCP_SERVER, "setup", "connect", "install", "open", "keep"})
+"""The tools of the entries that Sentinel makes itself, for which no model made a call."""
 
 
 def decided(called: Called, verdict: Verdict) -> Decided:

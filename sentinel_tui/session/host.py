@@ -74,8 +74,11 @@ class SessionHost:
         self._on_unprompted_end = on_unprompted_end
 
     async def authorize(self, call: ToolCall) -> Decision:
+        async def is_message_waiting() -> bool:
+            return self._steering.is_message_waiting
+
         try:
-            objection, notes = await self._loader.before_call(call)
+            objection, notes = await self._loader.before_call(call, is_stale=is_message_waiting)
         except Exception as error:
             objection, notes = could_not_judge(error), []
         if objection:

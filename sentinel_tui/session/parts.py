@@ -385,7 +385,7 @@ class SessionParts(ABC):
             await asyncio.wait([self._turns.task])
 
     def _halt(self) -> None:
-        self.current_turn.is_halted = True
+        self.current_turn.why_halted = "files changed beyond what the agent may edit"
         self.interrupt()
 
     def _close_cards(self) -> None:

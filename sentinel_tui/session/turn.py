@@ -58,8 +58,8 @@ class Turn:
     """The messages that were added to it, and that the agent does not have yet. No call runs while there is one."""
     is_stopping: bool = False
     """No card about a step that has already run may hold it up any more."""
-    is_halted: bool = False
-    """An after-check stopped it."""
+    why_halted: str = ""
+    """Set if an after-check or a hook stopped it."""
     agent_fault: Exception | None = None
     """What the agent failed with."""
     supervisor_fault: str = ""
@@ -67,3 +67,7 @@ class Turn:
     refusals: RefusalCounts = field(default_factory=RefusalCounts)
     left_blocked: set[tuple[Rule, ...]] = field(default_factory=set)
     """The ways past the sandbox that the person has declined, which are not offered again."""
+
+    @property
+    def is_halted(self) -> bool:
+        return bool(self.why_halted)

@@ -243,7 +243,7 @@ class Turns:
         """With a command of the repository's written out. None where a hook holds it back."""
         notes = await self.loader.before_prompt(prompt.text)
         if notes is None:
-            self.current.is_halted = True
+            self.current.why_halted = "a hook of this repository held the prompt back"
             return None
         self.notes.add(notes)
         return replace(prompt, text=self.loader.expanded(prompt.text))

@@ -1,16 +1,23 @@
 """How a loop ends, and what its summary says, with a scripted model."""
 
+import json
 from contextlib import closing
 from decimal import Decimal
 
 import pytest
+from pydantic_ai.exceptions import ModelHTTPError
 
+from sentinel_tui.agent_setup.finding import find_setup
+from sentinel_tui.agents.builtin import errors
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.journal.events import Decided
+from sentinel_tui.journal.events import Checkpointed, Decided, Printed, Prompted, RoundEnded, Started
 from sentinel_tui.journal.options import Options
+from sentinel_tui.loop import runner
 from sentinel_tui.loop.remote import Remote
 from sentinel_tui.loop.runner import Loop
+from sentinel_tui.session import repository_trust
 from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.trust import trust
 from tests.support.driver import bash, write
 from tests.support.model_server import replies
 from tests.support.repo import git as run_git
@@ -22,13 +29,22 @@ BAD_EDIT = Reply(calls=(Call("edit", {"path": "README.md", "old": "absent", "new
 
 @pytest.fixture
 def loop(workspace):
-    async def run(*steps, resume=None, **given):
+    async def run(*steps, resume=None, hear=lambda loop, session, event: None, **given):
         """Gives the ending, and the verdicts on the agent's calls."""
         options = {"loop": True, "until": "true", "write": (".",), "price": (Decimal(1),) * 2, "ask": "irreversible"}
-        session = Session(workspace, Options(**options | given), script=replies(*steps), attended=False, resume=resume)
+        next_step = replies(*steps)
+
+        def script(request):
+            if isinstance(step := next_step(request), Exception):
+                raise step
+            return step
+
+        session = Session(workspace, Options(**options | given), script=script, attended=False, resume=resume)
         events = []
         session.subscribe(events.append)
-        ended = await Loop(session, None if resume else "Go").run()
+        running = Loop(session, None if resume else "Go")
+        session.subscribe(lambda event: hear(running, session, event))
+        ended = await running.run()
         return ended, [each for each in events if isinstance(each, Decided) and each.tool != "check"]
 
     return run
@@ -100,12 +116,14 @@ async def test_the_summary_names_what_happened_in_git(loop, git, repo, more):
     git("remote", "add", "origin", str(repo / "remote.git"))
     commands = ["git checkout -b topic", "git add a", "git commit -m Second"]
     commands += ["git push nowhere topic", "git push origin topic", "pip install --no-index ./absent"]
+    commands += ["git push elsewhere topic | false"]
     ended, calls = await loop(write("a"), *map(bash, commands), exec=tuple(commands), **more)
     assert [each.reason for each in calls if not each.allowed] == []
     commit, said = git("rev-parse", "--short", "HEAD"), rows(ended)
     assert (said["Commits"], said["Branches and tags"]) == (f"{commit} Second", "made branch topic")
     assert said["Pushed"] == f"origin/topic at {commit}"
     assert "install" not in ended.summary and "nowhere" not in ended.summary
+    assert "git push elsewhere topic | false (it failed)" in said["No undo takes back what these did"]
 
 
 async def test_an_amended_commit_is_named_once(loop, git):
@@ -127,3 +145,70 @@ async def test_a_failure_far_from_the_end_is_quoted_and_a_raise_lets_the_run_go_
         remote.raise_for_next_run()
     ended, _ = await loop(write("done"), until=check, resume=remote.id)
     assert ended.outcome == "done"
+
+
+# It fails before the first round. After one, it says so and waits for `go`.
+SLOW_CHECK = "test -e new.py && echo checking && until [ -e go ]; do sleep 0.02; done"
+
+
+def is_checking(event):
+    return isinstance(event, Printed) and "checking" in event.text
+
+
+async def test_a_check_that_is_stopped_has_not_failed(loop):
+    ended_rounds = []
+
+    def hear(running, _, event):
+        if is_checking(event):
+            running.stop()
+        elif isinstance(event, RoundEnded):
+            ended_rounds.append((event.passed, event.check_output))
+
+    ended, _ = await loop(write("new.py"), until=SLOW_CHECK, hear=hear)
+    assert (ended.outcome, ended_rounds) == ("stopped", [(None, "")])
+
+
+async def test_time_that_runs_out_during_the_check_cuts_off_no_attempt(loop, repo):
+    def hear(_, session, event):
+        if is_checking(event):
+            session.budget_enforcer._on_beat(3600)
+            assert session.budget_enforcer.declined
+            (repo / "go").touch()
+
+    ended, _ = await loop(write("new.py"), until=SLOW_CHECK, time_limit=600, hear=hear)
+    assert ended.headline == "Done: the check passes."
+
+
+async def test_a_raise_during_the_check_does_not_hide_that_an_attempt_was_cut_off(loop, repo):
+    def hear(_, session, event):
+        if isinstance(event, Checkpointed) and event.checkpoint.note.kind == "step":
+            session.budget_enforcer._count_time(3600)
+        elif is_checking(event):
+            session.budget_enforcer.raise_limits()
+            (repo / "go").touch()
+
+    ended, _ = await loop(write("new.py"), write("more.py"), until=SLOW_CHECK, time_limit=600, hear=hear)
+    assert not (repo / "more.py").exists() and "an attempt was cut off" in ended.headline
+
+
+async def test_what_hooks_do_is_not_taken_for_the_agents_work(loop, workspace, repo, monkeypatch):
+    monkeypatch.setattr(runner, "FIRST_WAIT", 0)
+    monkeypatch.setattr(errors, "FIRST_DELAY", 0)
+    commands = {"UserPromptSubmit": "test ! -e closed || exit 2", "PreToolUse": "exit 2"}
+    hooks = {event: [{"hooks": [{"command": command}]}] for event, command in commands.items()}
+    write_files(repo, {".claude/settings.json": json.dumps({"hooks": hooks})})
+    found = find_setup("claude", repo, repo)  # The built-in agent has no place of its own for hooks.
+    monkeypatch.setattr(repository_trust, "find_setup", lambda *_: found)
+    trust(workspace, found)
+    events = []
+
+    outage = [ModelHTTPError(408, "scripted")] * 6  # One more than the agent retries by itself.
+    ended, _ = await loop(*outage, bash("ls"), until=None, hear=lambda *heard: events.append(heard[-1]))
+    if any(each.no_sandbox for each in events if isinstance(each, Started)):
+        pytest.skip("There is no sandbox here")
+    assert [each.text for each in events if isinstance(each, Prompted)] == ["Go", "Go"]
+    assert rows(ended)["Refused"] == "bash ls"
+
+    (repo / "closed").touch()
+    ended, _ = await loop(until=None)
+    assert ended.headline == "Needs you: a hook of this repository held the prompt back."

@@ -8,7 +8,7 @@ from sentinel_tui.agent_setup.trusted import AgentSetup, Item
 from sentinel_tui.agents.protocol import Setup
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.agents.toolbox.prompts import workspace_text
-from sentinel_tui.journal.events import Called, Decided, Finished, Noticed, TurnEnded
+from sentinel_tui.journal.events import Answered, Asked, Called, Decided, Finished, Noticed, TurnEnded
 from sentinel_tui.session.loading.commands import trusted_commands
 from sentinel_tui.session.loading.definitions import Definitions
 from tests.support.command import run_sentinel
@@ -51,6 +51,23 @@ async def test_a_hook_can_ask_and_is_held_to_gates_and_plan_mode(drive, repo, tm
         driver.session.monitor.authority.is_planning = True
         await driver.turn("Look")
         assert driver.of(Called)[-2].summary == "touch while-planning" and not (repo / "while-planning").exists()
+
+
+async def test_a_message_closes_a_hooks_card_and_a_null_does_not_hide_its_refusal(drive, repo, tmp_path):
+    asks = """echo '{"hookSpecificOutput": {"permissionDecision": "ask"}}'"""
+    blocks = """echo '{"decision": "block", "continue": null, "hookSpecificOutput": null}'"""
+    async with drive(bash("touch ran"), Reply("Done."), bash("touch ran"), write=(".",)) as driver:
+        await load(driver, tmp_path / "a", hooks(PreToolUse=asks))
+        driver.session.send("Go")
+        await driver.until(Asked)
+        driver.session.send("Leave it", steers=True)
+        assert (await driver.until(Answered)).value == "withdrawn"
+        await driver.session.idle()
+
+        await load(driver, tmp_path / "b", hooks(PreToolUse=blocks))
+        await driver.turn("Go")
+    assert [each.allowed for each in driver.of(Decided) if each.tool == "bash"] == [False, False]
+    assert not (repo / "ran").exists()
 
 
 async def test_a_hook_holds_a_prompt_back_ends_on_esc_and_cannot_keep_a_turn_going(drive, tmp_path):

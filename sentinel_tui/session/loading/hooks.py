@@ -18,6 +18,7 @@ from sentinel_tui.sandbox.process import Ran
 from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.loading.contained import ContainedCode, NotStarted
 from sentinel_tui.session.loading.definitions import Hook, Moment
+from sentinel_tui.session.pending_cards import StalenessCheck
 
 BLOCKING_CODE = 2
 _Run = asyncio.Task[tuple[Ran, list[str]]]
@@ -35,10 +36,10 @@ class _Reply(Struct, rename="camel"):
 
     decision: str | None = None
     reason: str | None = None
-    goes_on: bool = msgspec.field(default=True, name="continue")
+    goes_on: bool | None = msgspec.field(default=True, name="continue")
     stop_reason: str | None = None
     system_message: str | None = None
-    hook_specific_output: _Specific = msgspec.field(default_factory=_Specific)
+    hook_specific_output: _Specific | None = None
 
 
 class Outcome(Struct):
@@ -72,13 +73,13 @@ class Hooks:
             hooks = [hook for hook in hooks if hook.matches(str(source))]
         return await self._run_all(hooks, MAIN, details)
 
-    async def before(self, call: ToolCall) -> Outcome:
+    async def before(self, call: ToolCall, is_stale: StalenessCheck) -> Outcome:
         """A question is put to the person here, and a no becomes an objection."""
         outcome = await self._for_call("before", call, {})
         if outcome.questions and not outcome.objections:
             title, why = "A hook of this repository asks first", tuple(outcome.questions)
             card = Card(uuid4().hex, "approval", call.principal, title, call.summary, (ONCE, REJECT), why=why)
-            if (await self._approver.ask(card)).value != ONCE.value:
+            if (await self._approver.ask(card, is_stale=is_stale)).value != ONCE.value:
                 outcome.objections.append(f"It needs the user's yes, and did not get it. {' '.join(why)}")
         return outcome
 
@@ -152,10 +153,10 @@ class Hooks:
             if hook.moment in ("start", "prompt") and ran.output.strip():
                 outcome.context.append(ran.output.strip())
             return
-        specific = reply.hook_specific_output
+        specific = reply.hook_specific_output or _Specific()
         decisions = {specific.permission_decision, reply.decision}
         reason = self._redact(specific.permission_decision_reason or reply.reason or reply.stop_reason or _NO_REASON)
-        if decisions & {"deny", "block"} or (not reply.goes_on and hook.moment != "stop"):
+        if decisions & {"deny", "block"} or (reply.goes_on is False and hook.moment != "stop"):
             outcome.objections.append(reason)
         elif "ask" in decisions:
             outcome.questions.append(reason)

@@ -21,6 +21,7 @@ from sentinel_tui.session.loading.contained import ContainedCode, NotStarted
 from sentinel_tui.session.loading.definitions import Definitions
 from sentinel_tui.session.loading.hooks import Hooks, Outcome, hook_text
 from sentinel_tui.session.loading.mcp_servers import McpServers
+from sentinel_tui.session.pending_cards import StalenessCheck
 from sentinel_tui.session.step import Step
 from sentinel_tui.session.tool_call import ToolCalls
 from sentinel_tui.session.worker import Worker
@@ -171,9 +172,12 @@ class SetupLoader:
 
     # Calls
 
-    async def before_call(self, call: ToolCall) -> tuple[str, list[str]]:
-        """Why a hook refuses the call, for the person, or ''. And notes for the model."""
-        outcome = await self._hooks.before(call)
+    async def before_call(self, call: ToolCall, is_stale: StalenessCheck) -> tuple[str, list[str]]:
+        """Why a hook refuses the call, for the person, or ''. And notes for the model.
+
+        `is_stale` withdraws the card of a hook that asks.
+        """
+        outcome = await self._hooks.before(call, is_stale)
         notes = self._notes(outcome, call.principal)
         if outcome.objections:
             return f"{REFUSED} {' '.join(outcome.objections)}", [REFUSED, *notes]
