@@ -28,6 +28,10 @@ def here() -> Workspace:
     return workspace
 
 
+def say(text: str) -> None:
+    print(printable(text, lines=False), flush=True)
+
+
 def require_terminal() -> None:
     if not (os.isatty(0) and os.isatty(1)):
         raise UsageError("The app needs a terminal. `sentinel --help` lists the subcommands that do not.")

@@ -10,12 +10,11 @@ from sentinel_tui.agent_setup.store import TrustStore
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.own_sandbox import own_sandbox
 from sentinel_tui.cards.trust import counted
-from sentinel_tui.cli.common import here
+from sentinel_tui.cli.common import here, say
 from sentinel_tui.cli.doctor_machine import Finding, check_git, check_sandbox, check_sqlite, check_state
 from sentinel_tui.cli.doctor_report import report
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
-from sentinel_tui.printable import printable
 from sentinel_tui.sandbox.advice import Machine
 from sentinel_tui.sandbox.backend_names import BACKENDS
 from sentinel_tui.workspace.config import Config, chosen_agent, load_config
@@ -42,7 +41,7 @@ def run(arguments: Namespace) -> int:
     else:
         findings = [*of_machine, *of_settings, *_agents(workspace, has_sandbox=of_sandbox[0].level == "ok")]
     for line in _lines(findings):
-        print(printable(line, lines=False))
+        say(line)
     return int(any(each.level == "fault" for each in findings))
 
 

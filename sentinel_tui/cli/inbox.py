@@ -90,4 +90,6 @@ def _shown(parked: Parked, *, in_full: bool) -> str:
     if card.details and not in_full:
         parts.append(f"  `sentinel inbox {parked.id}` shows more.")
     choices = "   ".join(f"[{each.key}] {each.label}" for each in card.choices)
-    return "\n".join([f"{parked.id}  {card.title}", *parts, f"  {printable(choices, lines=False)}"])
+    return "\n".join(
+        [f"{parked.id}  {printable(card.title, lines=False)}", *parts, f"  {printable(choices, lines=False)}"]
+    )

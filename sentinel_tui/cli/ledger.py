@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
-from sentinel_tui.cli.common import here
-from sentinel_tui.cli.ledger_output import ACCESSES, in_scope, phrase, say
+from sentinel_tui.cli.common import here, say
+from sentinel_tui.cli.ledger_output import ACCESSES, in_scope, phrase
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.printable import printable
 from sentinel_tui.workspace.policy_loader import ledgers_of
@@ -85,6 +85,4 @@ def _list(ledgers: Sequence[Ledger], arguments: Namespace) -> int:
             say('No rules yet. Answer "always", or see `sentinel ledger -h`.')
     for problem in problems:
         print(f"sentinel: {printable(problem)}", file=sys.stderr)
-    if not problems:
-        return 0
-    return 1
+    return int(bool(problems))

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from sentinel_tui.cli.common import confirmed, here
-from sentinel_tui.cli.ledger_output import ACCESSES, in_scope, phrase, say
+from sentinel_tui.cli.common import confirmed, here, say
+from sentinel_tui.cli.ledger_output import ACCESSES, in_scope, phrase
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.policy.host_names import read_host
 from sentinel_tui.policy.ledger import LedgerError

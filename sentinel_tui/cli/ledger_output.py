@@ -6,14 +6,9 @@ from typing import Literal
 
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.printable import printable
 from sentinel_tui.workspace.rules.listing import Entry, entries
 
 ACCESSES: tuple[Literal["read", "write"], ...] = ("read", "write")
-
-
-def say(text: str) -> None:
-    print(printable(text, lines=False))
 
 
 def phrase(rule: Rule) -> str:

@@ -41,11 +41,10 @@ def run(arguments: Namespace) -> int:
                 for event in _history(journal, record.id, arguments):
                     if arguments.json:
                         _print_json(record.id, msgspec.to_builtins(event))
+                    elif isinstance(event, Minted):
+                        print(_mint(event))
                     else:
-                        if isinstance(event, Minted):
-                            print(_mint(event))
-                        else:
-                            print(_entry(event))
+                        print(_entry(event))
     return 0
 
 
@@ -80,10 +79,10 @@ def _mint(mint: Minted) -> str:
 def _entry(decision: Decided) -> str:
     if decision.allowed:
         verdict = "allowed"
+    elif decision.by == "person":
+        verdict = "rejected"
     else:
         verdict = "refused"
-        if decision.by == "person":
-            verdict = "rejected"
     when = datetime.fromtimestamp(decision.at)
     call = f"{decision.principal}  {decision.tool}: {decision.summary}"
     lines = [

@@ -7,10 +7,9 @@ from argparse import ArgumentParser, Namespace
 
 from msgspec.structs import replace
 
-from sentinel_tui.cli.common import here
+from sentinel_tui.cli.common import here, say
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.loop.comments import send_to_loop
-from sentinel_tui.printable import printable
 from sentinel_tui.workspace.contained_git import NeedsConsent
 from sentinel_tui.worktrees import merge_wording, merging
 from sentinel_tui.worktrees.merge_plan import MergePlan, MergeSource, plan_merge
@@ -47,7 +46,7 @@ def run(arguments: Namespace) -> int:
     merging.require_rest(source, ())
     plan = plan_merge(source, arguments.method)
     if plan.is_empty:
-        _say(merge_wording.nothing_to_land(plan))
+        say(merge_wording.nothing_to_land(plan))
         return 0
     _show(plan)
     try:
@@ -61,13 +60,13 @@ def run(arguments: Namespace) -> int:
 
 
 def _show(plan: MergePlan) -> None:
-    _say(f"{merge_wording.heading(plan)}, in {plan.source.origin.root}")
+    say(f"{merge_wording.heading(plan)}, in {plan.source.origin.root}")
     for file in plan.files:
-        _say(f"  {file.path}  {merge_wording.file_size(file)}  {file.care}".rstrip())
+        say(f"  {file.path}  {merge_wording.file_size(file)}  {file.care}".rstrip())
     for text in merge_wording.contents(plan):
-        _say(text)
+        say(text)
     if plan.method == "pull request":
-        _say(destination_of(plan).warning)
+        say(destination_of(plan).warning)
 
 
 def _confirm_and_carry_out(plan: MergePlan, arguments: Namespace) -> None:
@@ -75,14 +74,14 @@ def _confirm_and_carry_out(plan: MergePlan, arguments: Namespace) -> None:
     if message is None:
         message = plan.suggested_message
     if plan.needs_message:
-        _say(f"Message: {message}")
+        say(f"Message: {message}")
     if not arguments.yes:
         _ask("Go ahead?", "--yes")
     request = merging.Request(plan, message, may_run_uncontained=arguments.no_sandbox)
     try:
         _carry_out(request)
     except NeedsConsent as error:
-        _say(str(error))
+        say(str(error))
         _ask("Run them uncontained?", "--no-sandbox")
         _carry_out(replace(request, may_run_uncontained=True))
 
@@ -90,12 +89,12 @@ def _confirm_and_carry_out(plan: MergePlan, arguments: Namespace) -> None:
 def _carry_out(request: merging.Request) -> None:
     source = request.plan.source
     if request.plan.method == "pull request":
-        _say(asyncio.run(merging.publish(request)))
+        say(asyncio.run(merging.publish(request)))
         return
     landed = asyncio.run(merging.land(request))
     for text in (merge_wording.success(source, landed.commit, landed.checkpoint), *landed.warnings):
-        _say(text)
-    _say(merging.tidy(source))
+        say(text)
+    say(merging.tidy(source))
 
 
 def _hand_over(source: MergeSource, conflict: MergeConflict, *, sends: bool) -> str:
@@ -117,7 +116,3 @@ def _ask(question: str, flag: str) -> None:
     print(f"{question} [y/N]", end=" ", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise SessionError("Nothing was changed.")
-
-
-def _say(text: str) -> None:
-    print(printable(text, lines=False), flush=True)

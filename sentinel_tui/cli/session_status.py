@@ -3,9 +3,9 @@
 import json
 from contextlib import closing
 
+from sentinel_tui.cli.common import say
 from sentinel_tui.overview.sizes import DiffSize, DiffSizes
 from sentinel_tui.overview.survey import Row, Survey
-from sentinel_tui.printable import printable
 from sentinel_tui.spend.format import dollars
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -38,7 +38,7 @@ def _print_row(row: Row, size: DiffSize | None, workspace: Workspace) -> None:
     if status.waits_for:
         lines.append(f"{'':<10}waits: {status.waits_for}")
     for line in lines:
-        print(printable(line, lines=False))
+        say(line)
 
 
 def _fields(row: Row, size: DiffSize | None) -> dict[str, object]:

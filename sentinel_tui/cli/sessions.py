@@ -3,9 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
-from sentinel_tui.cli.common import here
+from sentinel_tui.cli.common import here, say
 from sentinel_tui.errors import UsageError
-from sentinel_tui.printable import printable
 from sentinel_tui.workspace import export
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -43,5 +42,5 @@ def _print_list(workspace: Workspace, words: list[str]) -> int:
         if record.root != workspace.root:
             tree = f"  (in {record.root})"
         row = f"{record.id}  {when:%Y-%m-%d %H:%M}  {record.options.agent}  {record.title}{tree}"
-        print(printable(row, lines=False))
+        say(row)
     return len(records)

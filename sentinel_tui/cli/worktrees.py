@@ -4,9 +4,8 @@ import json
 import os
 from argparse import ArgumentParser, Namespace
 
-from sentinel_tui.cli.common import here
+from sentinel_tui.cli.common import confirmed, here, say
 from sentinel_tui.errors import SessionError, UsageError
-from sentinel_tui.printable import printable
 from sentinel_tui.workspace.person import require_person
 from sentinel_tui.workspace.workspace import Workspace
 from sentinel_tui.worktrees.leftovers import leftovers_of, size_of
@@ -53,15 +52,15 @@ def _show(workspace: Workspace, tree: Worktree, *, as_json: bool) -> None:
     state = left.describe()
     if in_use:
         state = f"in use; {state}"
-    _say(f"{tree.name}  {size / 1e6:>8.1f} MB  {tree.root}  {state}")
+    say(f"{tree.name}  {size / 1e6:>8.1f} MB  {tree.root}  {state}")
 
 
 def _clean(workspace: Workspace, tree: Worktree) -> None:
     try:
         remove(workspace, tree)
-        _say(f"Removed {tree.root}.")
+        say(f"Removed {tree.root}.")
     except SessionError as error:
-        _say(f"Kept {tree.name}: {error}")
+        say(f"Kept {tree.name}: {error}")
 
 
 def _remove_one(workspace: Workspace, tree: Worktree, *, is_confirmed: bool) -> None:
@@ -69,16 +68,9 @@ def _remove_one(workspace: Workspace, tree: Worktree, *, is_confirmed: bool) -> 
         holds = f"{tree.root} holds {left.describe()}."
         if not os.isatty(0):
             raise SessionError(f"{holds} Land it with `sentinel merge {tree.name}`, or discard it with --yes.")
-        _say(holds)
-        try:
-            is_confirmed = input("Discard that for good? [y/N] ").strip().lower() in ("y", "yes")
-        except EOFError:
-            is_confirmed = False
+        say(holds)
+        is_confirmed = confirmed("Discard that for good?")
         if not is_confirmed:
             raise SessionError("Nothing was removed.")
     remove(workspace, tree, is_confirmed=is_confirmed)
-    _say(f"Removed {tree.root}.")
-
-
-def _say(words: str) -> None:
-    print(printable(words, lines=False))
+    say(f"Removed {tree.root}.")

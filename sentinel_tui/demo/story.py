@@ -45,7 +45,7 @@ class Story:
                 act = self._acts[0]
             else:
                 act = self._encore
-            self._scene = (act)()
+            self._scene = act()
             return next(self._scene)
         except StopIteration as ending:
             self._scene = None

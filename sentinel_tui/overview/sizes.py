@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sentinel_tui.checkpoints.hunk_review import Review
 from sentinel_tui.checkpoints.hunks import Scope
 from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.store import SessionRecord
 from sentinel_tui.review.changes import Changes
 from sentinel_tui.workspace.workspace import Workspace
@@ -40,7 +41,7 @@ class DiffSizes:
             return None
         try:
             return self._measure(record.id, self._changes_of(record))
-        except HistoryError:
+        except (HistoryError, SessionError):
             return None
 
     def _changes_of(self, record: SessionRecord) -> Changes:

@@ -177,8 +177,7 @@ class SentinelApp(App[None], inherit_bindings=False):
     def action_merge(self) -> None:
         from sentinel_tui.ui.merge.flow import offer_merge
 
-        if not any(worker.group == "merge" for worker in self.workers):
-            self.run_worker(offer_merge(self.tabs, self.workspace, self.tabs.front.root), group="merge")
+        offer_merge(self.tabs, self.workspace, self.tabs.front.root)
 
     async def action_new_tab(self) -> None:
         try:

@@ -12,10 +12,13 @@ from typing import Any
 from textual.app import App, SuspendNotSupported
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.ui.composer.editor import editor_of
 
 WITH_GOTO = ("code", "code-insiders", "codium", "cursor", "windsurf")
 WITH_COLON = ("hx", "helix", "subl", "zed")
+
+
+def editor_of(environment: Mapping[str, str]) -> str:
+    return environment.get("VISUAL", "").strip() or environment.get("EDITOR", "").strip() or "vi"
 
 
 def editor_command(editor: str, file: Path, number: int) -> list[str]:
@@ -31,16 +34,14 @@ def editor_command(editor: str, file: Path, number: int) -> list[str]:
 
 async def edit_at(app: App[Any], root: Path, path: str, number: int, environment: Mapping[str, str]) -> None:
     """Raises SessionError."""
-    file, editor = root.resolve() / path, editor_of(environment)
+    file, editor = Path(os.path.normpath(root.resolve() / path)), editor_of(environment)
     if Path(os.path.realpath(file)) != file:
         raise SessionError(f"{path} is reached through a link, so the editor would change another file.")
     if not file.is_file():
         raise SessionError(f"{path} is not there to edit.")
     try:
-        with _suspended(app):
+        with suspended(app):
             status = await _run(editor_command(editor, file, number), environment)
-    except SuspendNotSupported:
-        raise SessionError("This terminal cannot be handed to an editor.") from None
     except (OSError, ValueError) as error:
         raise SessionError(f"Cannot edit with {editor}: {error}. Check VISUAL and EDITOR.") from error
     if status:
@@ -48,23 +49,34 @@ async def edit_at(app: App[Any], root: Path, path: str, number: int, environment
 
 
 @contextmanager
-def _suspended(app: App[Any]) -> Iterator[None]:
+def suspended(app: App[Any]) -> Iterator[None]:
     """Textual's own stays suspended after an error or a cancellation."""
     with ExitStack() as stack:
-        stack.enter_context(app.suspend())
+        try:
+            stack.enter_context(app.suspend())
+        except SuspendNotSupported:
+            raise SessionError("This terminal cannot be handed to an editor.") from None
         try:
             yield
         finally:
             stack.close()
 
 
-async def _run(command: list[str], environment: Mapping[str, str]) -> int:
-    process = await asyncio.create_subprocess_exec(*command, env=environment)
-    # Ctrl+C is meant for the editor, and must not end the sessions.
+@contextmanager
+def ignoring_interrupts() -> Iterator[None]:
+    """Ctrl+C is meant for the editor, and must not end the sessions. Start the editor first, or it inherits this."""
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        return await process.wait()
+        yield
     finally:
         signal.signal(signal.SIGINT, handler)
+
+
+async def _run(command: list[str], environment: Mapping[str, str]) -> int:
+    process = await asyncio.create_subprocess_exec(*command, env=environment)
+    try:
+        with ignoring_interrupts():
+            return await process.wait()
+    finally:
         if process.returncode is None:
             process.terminate()

@@ -1,5 +1,7 @@
 import os
 import re
+import signal
+from pathlib import Path
 
 import pexpect
 import pytest
@@ -43,3 +45,20 @@ def test_a_byte_that_is_not_utf_8_is_no_reason_to_end(repo, environment):
         terminal.wait_for("stopped")
         terminal.type(b"caf\xe9 au lait")
         terminal.wait_for("caf\ufffd au lait")
+
+
+@pytest.mark.linux("list of the signals that a process ignores")
+def test_ctrl_c_in_the_editor_ends_only_the_editor(repo, environment):
+    def ignores_interrupts(pid):
+        mask = re.search(r"SigIgn:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
+        return int(mask, 16) >> (signal.SIGINT - 1) & 1
+
+    editor = {"VISUAL": "sh -c 'exec sleep 600'"}
+    with Terminal(["--agent", "builtin"], cwd=repo, environment={**environment, **editor}) as terminal:
+        terminal.wait_for("stopped")
+        terminal.press("ctrl+g")
+        terminal.wait_until(lambda: ignores_interrupts(terminal.pid))
+        terminal.press("ctrl+c")
+        terminal.wait_for("Your message is unchanged")
+        terminal.type("still here")
+        terminal.wait_for("still here")

@@ -20,6 +20,7 @@ from sentinel_tui.printable import printable
 from sentinel_tui.ui.text import MAX_LINE
 from sentinel_tui.ui.widgets.field import MAX
 from sentinel_tui.workspace.workspace import Workspace
+from tests.support.command import run_sentinel
 from tests.ui.screen import PRICED, Replies, bash, running, write
 from tests.ui.settings.test_settings import THEME
 
@@ -162,8 +163,10 @@ async def test_the_launcher(workspace):
         await check(screen, f"Server URL  {SHOWN}")
 
 
-async def test_the_loop_screen(workspace):
+async def test_the_loop_screen_and_its_inbox(workspace, environment):
     stored_loop(workspace)
+    printed = run_sentinel(workspace.root, environment, "inbox").stdout
+    assert f"a  {SHOWN}" in printed and printable(printed) == printed
     async with running(workspace, None, Options(), SIZE, watch="") as screen:
         await check(screen, f"task    {SHOWN}")
         await screen.press("down")

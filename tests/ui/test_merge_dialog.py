@@ -1,10 +1,13 @@
+from unittest.mock import AsyncMock
+
+from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.workspace.workspace import Workspace
 from sentinel_tui.worktrees.making import add_worktree
 from tests.support.repo import git, write_files
 from tests.ui.screen import Replies, running
 
 
-async def test_a_conflict_goes_to_the_agent_and_then_the_work_lands(repo, workspace, environment):
+async def test_a_conflict_goes_to_the_agent_and_then_the_work_lands(repo, workspace, environment, monkeypatch):
     git(repo, "config", "user.name", "Person")
     git(repo, "config", "user.email", "person@example.com")
     tree = add_worktree(workspace)
@@ -29,7 +32,12 @@ async def test_a_conflict_goes_to_the_agent_and_then_the_work_lands(repo, worksp
         assert not screen.app._notifications
         await screen.press("shift+tab", "shift+tab")
         await screen.see("Enter squash")
+        monkeypatch.setattr(Sandbox, "open", AsyncMock(return_value="There is no sandbox here."))
         await screen.press("enter")
+        await screen.armed()
+        await screen.press("enter")
+        assert "would run uncontained" in screen.text and "Running git" not in screen.text
+        await screen.press("y")
         await screen.see("Removed the worktree")
         await screen.until(lambda: [tab.root for tab in screen.app.tabs.all] == [repo])
     assert (repo / "migrations/[red]2.sql").exists()

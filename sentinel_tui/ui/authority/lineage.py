@@ -84,12 +84,9 @@ class Lineage:
         return f"{known.role} {principal}"
 
     def asker(self, principal: str) -> str:
-        known = self._principals.get(principal)
-        if known:
-            scope = f" · {write_scope(known.store)}"
-        else:
-            scope = ""
-        return self.name(principal) + (scope)
+        if known := self._principals.get(principal):
+            return f"{self.name(principal)} · {write_scope(known.store)}"
+        return principal
 
     def walk(self) -> Iterator[tuple[int, Principal]]:
         """Each principal with its depth, a delegator before its sub-agents."""

@@ -87,7 +87,7 @@ class _Page:
                 branch = "└ "
             else:
                 branch = "  "
-            yield from self._principal(principal, "  " * min(depth, MAX_DEPTH_INDENT) + (branch))
+            yield from self._principal(principal, "  " * min(depth, MAX_DEPTH_INDENT) + branch)
         yield Text()
         order = "newest first"
         if refusals[MAX_REFUSALS:]:

@@ -22,8 +22,7 @@ BESIDE_A_FOLDER = 52
 """The columns of a row that are not the folder's name."""
 LASTING_VALUES = (*FOR_GOOD, "narrow", "wide", "contained")
 FOLDER_VALUES = ("folder", "folder for good", "named folder", "named folder for good")
-COLUMNS = {"folder": 1, "folder for good": 1, "tree": 2, "tree for good": 2, "wide": 1, "contained": 1}
-COLUMNS |= {"named folder": 1, "named folder for good": 1}
+COLUMNS = {**dict.fromkeys(FOLDER_VALUES, 1), "tree": 2, "tree for good": 2, "wide": 1, "contained": 1}
 MAX_IN_SIGHT = 4
 MORE = Choice("m", "more", "more…")
 """It answers nothing, and brings the card's other choices into sight."""
@@ -114,7 +113,7 @@ class Choices:
                 heading = ""
             else:
                 heading = "or"
-            rows.append(Text.assemble(((heading).ljust(HEADING_COLUMNS), self._palette.muted), flowed))
+            rows.append(Text.assemble((heading.ljust(HEADING_COLUMNS), self._palette.muted), flowed))
         return Text("\n").join(rows)
 
 

@@ -8,10 +8,7 @@ from tempfile import TemporaryDirectory
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.ui.composer.field import UNTYPED, MessageDraft
-
-
-def editor_of(environment: Mapping[str, str]) -> str:
-    return environment.get("VISUAL", "").strip() or environment.get("EDITOR", "").strip() or "vi"
+from sentinel_tui.ui.file_editor import editor_of, ignoring_interrupts
 
 
 def edited(draft: MessageDraft, environment: Mapping[str, str], folder: Path) -> MessageDraft:
@@ -21,7 +18,9 @@ def edited(draft: MessageDraft, environment: Mapping[str, str], folder: Path) ->
         with TemporaryDirectory(dir=folder) as own:
             file = Path(own, "message.md")
             file.write_text(draft.text, encoding="utf-8")
-            if status := subprocess.run([*shlex.split(editor), file], env=environment, check=False).returncode:
+            with subprocess.Popen([*shlex.split(editor), file], env=environment) as process, ignoring_interrupts():
+                status = process.wait()
+            if status:
                 raise SessionError(f"{editor} ended with status {status}. Your message is unchanged.")
             after = MessageDraft.pasted(file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n"))
     except (OSError, ValueError) as error:

@@ -60,10 +60,10 @@ class AgentList(OptionList):
         title.truncate(max(TITLE_COLUMNS, min(title.cell_len, 3 * TITLE_COLUMNS)), overflow="ellipsis", pad=True)
         if missing:
             state = "not ready"
+        elif doubt:
+            state = "no login seen"
         else:
             state = "ready"
-            if doubt:
-                state = "no login seen"
         if missing or doubt:
             colour = palette.warning
         else:

@@ -42,37 +42,26 @@ BESIDE = (
     "of its own, from your latest commit. Your rules hold in both."
 )
 MAX_LISTED = 50
-TEAM = "the agent hands the work to helpers"
 
 
-class TeamSwitch(Checkbox):
+class FormSwitch(Checkbox):
     """Says on or off in words, where a plain check box changes only its colour."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.start", id="launcher_start")]
 
-    ABOUT = TEAM
+    def __init__(self, about: str, *, is_on: bool) -> None:
+        super().__init__(value=is_on, compact=True)
+        self._about = about
 
     def render(self) -> Content:
         if self.value:
             state = ("● on ", "bold $success")
         else:
             state = ("○ off", "bold")
-        return Content.assemble(state, (f"  Space switches: {self.ABOUT}", "$text-muted"))
+        return Content.assemble(state, (f"  Space switches: {self._about}", "$text-muted"))
 
 
-class WorktreeSwitch(TeamSwitch):
-    """On makes a worktree for the session or the loop."""
-
-    ABOUT = "work in a new worktree and branch"
-
-
-class ScreenSwitch(TeamSwitch):
-    """On gives the terminal to the agent."""
-
-    ABOUT = "use the agent's own screen, supervised"
-
-
-class LevelSwitch(TeamSwitch):
+class LevelSwitch(FormSwitch):
     """On is the level `new`."""
 
     @property
@@ -128,13 +117,13 @@ class Launcher(Screen[None]):
         self.agents = AgentList(list(config.known_agents().values()), workspace.environment, lambda: self.server.value)
         self.budget = Field(f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget")
         self.price = Field("optional: dollars per million tokens in and out, such as 3,15", id="price")
-        self.team = TeamSwitch(value=bool(options.team), compact=True)
-        self.worktree = WorktreeSwitch(value=bool(options.worktree), compact=True)
+        self.team = FormSwitch("the agent hands the work to helpers", is_on=bool(options.team))
+        self.worktree = FormSwitch("work in a new worktree and branch", is_on=bool(options.worktree))
         self._start_native = start_native
-        self.native = ScreenSwitch(value=native, compact=True)
+        self.native = FormSwitch("use the agent's own screen, supervised", is_on=native)
         self._config = config
         self._level_at_first = options.ask or config.ask or "irreversible"
-        self.ask = LevelSwitch(value=self._level_at_first == "new", compact=True)
+        self.ask = LevelSwitch("", is_on=self._level_at_first == "new")
         self.loop_task = Field("optional: a task to work on while you are away", id="task")
         self.until = Field("a command that passes once that is done, such as pytest -q", id="until")
         self.problem = Static(id="problem")

@@ -69,6 +69,7 @@ class CardDialog(ModalScreen[None]):
             width,
             height - ROWS_BESIDE_A_CARD,
             shows_all=answering.shows_all,
+            ticked=answering.ticked,
         )
         self.composer.set_class(stance != "writing", "unused")
         hints = [("close", "back")]

@@ -105,10 +105,7 @@ def gauges(progress: LoopStatus, palette: Palette, width: int) -> Text:
     rows = []
     for limit in shown:
         if limit.share is None:
-            if limit.most:
-                gauge = Text("no price", palette.muted)
-            else:
-                gauge = Text("no limit", palette.muted)
+            gauge = Text("no price" if limit.most else "no limit", palette.muted)
         else:
             gauge = bar(limit.share, bar_width, palette)
         figure = Text(limit.words.ljust(figures), share_colour(limit.share, palette, palette.foreground))

@@ -25,9 +25,10 @@ from sentinel_tui.ui.loop.card_dialog import CardDialog, confirm
 from sentinel_tui.ui.loop.plot import plot
 from sentinel_tui.ui.loop.rounds import round_page, round_rows, summary_page
 from sentinel_tui.ui.loop.status import LoopStatus
-from sentinel_tui.ui.loop.watch_screen import TAB_BINDINGS, TabSwitcher, WatchScreen
+from sentinel_tui.ui.loop.watch_screen import TAB_BINDINGS, WatchScreen
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.review.host import ReviewHost, loop_sender
+from sentinel_tui.ui.session.tabs import Tabs
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.text_canvas import TextCanvas
 from sentinel_tui.workspace.workspace import Workspace
@@ -60,7 +61,7 @@ class LoopScreen(WatchScreen):
     ]
 
     def __init__(
-        self, tabs: TabSwitcher, workspace: Workspace, remote: Remote, open_session: Callable[[], Awaitable[None]]
+        self, tabs: Tabs, workspace: Workspace, remote: Remote, open_session: Callable[[], Awaitable[None]]
     ) -> None:
         """`open_session` replaces this screen with the ordinary one, and raises SessionError."""
         super().__init__(tabs)
@@ -182,11 +183,10 @@ class LoopScreen(WatchScreen):
             activity.show(title, round_page(ended, palette_of(self)))
         elif progress.end and self._wants_summary:
             activity.show(f"Summary: {switch} for the transcript", summary_page(progress.end, len(progress.inbox)))
+        elif progress.end:
+            activity.show(f"Transcript: {switch} for the summary", None)
         else:
-            if progress.end:
-                activity.show(f"Transcript: {switch} for the summary", None)
-            else:
-                activity.show("The agent", None)
+            activity.show("The agent", None)
         activity.transcript.redraw()
         # A timer can fire while the screen closes, once its widgets have gone.
         self.query("#inbox").set(display=bool(progress.inbox))
@@ -326,7 +326,7 @@ class LoopScreen(WatchScreen):
             current = count
         else:
             current = self.chosen
-        place = max((current) + step, 0)
+        place = max(current + step, 0)
         if place < count:
             self.chosen = place
         else:

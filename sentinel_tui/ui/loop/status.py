@@ -27,10 +27,8 @@ class LoopStatus(LoopState):
     def seconds(self) -> float:
         """The clock runs on between two readings of the meter."""
         if self.state == "running":
-            elapsed = max(time() - self.meter.at, 0)
-        else:
-            elapsed = 0
-        return self.meter.seconds + (elapsed)
+            return self.meter.seconds + max(time() - self.meter.at, 0)
+        return self.meter.seconds
 
     def limits(self) -> list[LimitGauge]:
         return limits(replace(self.meter, seconds=self.seconds))

@@ -1,14 +1,13 @@
 """What the screens share that follow a session in another process, as a tab."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 from textual.binding import Binding
 from textual.screen import Screen
 
 from sentinel_tui.journal.events import Activity
-from sentinel_tui.ui.keys import key_name, own_bindings
 from sentinel_tui.ui.session.tab_bar import TabBar
+from sentinel_tui.ui.session.tabs import Tabs
 from sentinel_tui.ui.widgets.help import HelpScreen
 
 TAB_BINDINGS = (
@@ -20,22 +19,12 @@ TAB_BINDINGS = (
 )
 
 
-class TabSwitcher(Protocol):
-    """What such a screen's keys can ask of the app's tabs."""
-
-    def step(self, by: int) -> None: ...
-
-    def go_to(self, index: int) -> None: ...
-
-    def close_front(self) -> None: ...
-
-
 class WatchScreen(Screen[None]):
     """A subclass yields `bar` first, lists `TAB_BINDINGS`, and calls `on_change` when its state may have changed."""
 
     AUTO_FOCUS = ""
 
-    def __init__(self, tabs: TabSwitcher) -> None:
+    def __init__(self, tabs: Tabs) -> None:
         super().__init__()
         self.bar = TabBar()
         self.on_change: Callable[[], None] = lambda: None
@@ -63,4 +52,4 @@ class WatchScreen(Screen[None]):
         self._tabs.close_front()
 
     def action_help(self) -> None:
-        self.app.push_screen(HelpScreen({key_name(self, each): each.description for each in own_bindings(self)}))
+        self.app.push_screen(HelpScreen.of(self))

@@ -20,8 +20,13 @@ from sentinel_tui.worktrees.records import worktree_at
 NOTE_SECONDS = 12
 
 
-async def offer_merge(tabs: Tabs, workspace: Workspace, root: Path) -> None:
-    """Offers to land the worktree at `root`. Run it in a worker."""
+def offer_merge(tabs: Tabs, workspace: Workspace, root: Path) -> None:
+    """Offers to land the worktree at `root`, unless another offer is open."""
+    if not any(worker.group == "merge" for worker in tabs.app.workers):
+        tabs.app.run_worker(_offer(tabs, workspace, root), group="merge")
+
+
+async def _offer(tabs: Tabs, workspace: Workspace, root: Path) -> None:
     try:
         tree = await asyncio.to_thread(worktree_at, workspace, root)
         if tree is None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from functools import partial
 from typing import ClassVar, get_args
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from textual.widgets import Static
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.ui.keys import action_hints
+from sentinel_tui.ui.loop.card_dialog import confirm
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count, line, prose
 from sentinel_tui.ui.widgets.field import Field
@@ -63,7 +65,6 @@ class MergeDialog(ModalScreen[Landed | HandOver | None]):
         self._plan: MergePlan | None = None
         self._agent_prompt = ""
         self._suggested = ""
-        self._may_run_uncontained = False
         self._job: asyncio.Task[None] | None = None
         self._methods, self._notice, self._listing, self._hints = Static(), Static(), Static(), Static()
         self._page = VerticalScroll(self._notice, self._listing, can_focus=False)
@@ -85,7 +86,7 @@ class MergeDialog(ModalScreen[Landed | HandOver | None]):
         if self._job:
             return
         self._method = METHODS[(METHODS.index(self._method) + step) % len(METHODS)]
-        self._plan, self._agent_prompt, self._may_run_uncontained = None, "", False
+        self._plan, self._agent_prompt = None, ""
         palette, names = palette_of(self), []
         for method in METHODS:
             style = palette.muted
@@ -132,7 +133,7 @@ class MergeDialog(ModalScreen[Landed | HandOver | None]):
             rows.append(line(f"  and {len(plan.files) - MAX_FILES:,} more", palette.muted))
         return Text("\n").join([*rows, *(line(text, palette.muted) for text in merge_wording.contents(plan))])
 
-    def _say(self, text: str, colour: str, confirm: str = "") -> None:
+    def _say(self, text: str, colour: str) -> None:
         self._notice.display = bool(text)
         self._notice.update(prose(f"{text}\n", colour))
         self._page.scroll_home(animate=False)
@@ -142,30 +143,36 @@ class MergeDialog(ModalScreen[Landed | HandOver | None]):
         elif self._agent_prompt:
             hints.insert(0, ("confirm", "hand it to the agent"))
         elif self._plan and self._method == "pull request":
-            hints.insert(0, ("confirm", confirm or "push, and open it"))
+            hints.insert(0, ("confirm", "push, and open it"))
         elif self._plan:
-            hints.insert(0, ("confirm", confirm or self._method))
+            hints.insert(0, ("confirm", self._method))
         self._hints.update(action_hints(self, *hints))
 
     def action_confirm(self) -> None:
         if self._agent_prompt:
             self.dismiss(HandOver(self._agent_prompt))
-        elif self._plan and not self._job:
-            self._job = asyncio.create_task(self._carry_out(self._plan))
+        else:
+            self._start(may_run_uncontained=False)
+
+    def _start(self, *, may_run_uncontained: bool) -> None:
+        if self._plan and not self._job:
+            request = merging.Request(self._plan, self._message.value, self._idle_sessions, may_run_uncontained)
+            self._job = asyncio.create_task(self._carry_out(request))
             self._say("Running git and its hooks…", palette_of(self).muted)
 
-    async def _carry_out(self, plan: MergePlan) -> None:
-        palette, confirm = palette_of(self), ""
-        request = merging.Request(plan, self._message.value, self._idle_sessions, self._may_run_uncontained)
+    async def _carry_out(self, request: merging.Request) -> None:
+        palette = palette_of(self)
         try:
-            if plan.method != "pull request":
+            if request.plan.method != "pull request":
                 self.dismiss(await merging.land(request))
                 return
             text, colour = f"Opened {await merging.publish(request)}", palette.success
             self._plan = None
         except NeedsConsent as error:
-            self._may_run_uncontained = True
-            text, colour, confirm = str(error), palette.warning, "run them uncontained"
+            # On a card, so that a second or a held Enter cannot agree to it.
+            text, colour = "", palette.muted
+            agreed = partial(self._start, may_run_uncontained=True)
+            confirm(self, "Run them uncontained?", str(error), "run them uncontained", agreed)
         except SessionError as error:
             if isinstance(error, MergeConflict):
                 self._agent_prompt = error.prompt
@@ -174,7 +181,7 @@ class MergeDialog(ModalScreen[Landed | HandOver | None]):
             text, colour = "Stopped.", palette.warning
         self._job = None
         if self.is_attached:
-            self._say(text, colour, confirm)
+            self._say(text, colour)
 
     def action_page(self, direction: int) -> None:
         self._page.scroll_relative(y=direction * self._page.size.height, animate=False)

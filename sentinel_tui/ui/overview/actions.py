@@ -19,7 +19,7 @@ from sentinel_tui.worktrees.removal import is_in_use, remove
 
 
 class OverviewActions:
-    """Opens, reviews, lands or cleans up after the session of one row."""
+    """Opens, reviews, lands or cleans up after the session of one row. The coroutines raise SessionError."""
 
     def __init__(self, tabs: Tabs, workspace: Workspace) -> None:
         self._tabs, self._workspace, self._app = tabs, workspace, tabs.app
@@ -57,8 +57,7 @@ class OverviewActions:
         if tab := next((tab for tab in self._tabs.all if tab.root == tree.root), None):
             # Landing closes that tab, which must not happen beneath the overview.
             self._tabs.bring_forward(tab)
-        if not any(worker.group == "merge" for worker in self._app.workers):
-            self._app.run_worker(offer_merge(self._tabs, self._workspace, tree.root), group="merge")
+        offer_merge(self._tabs, self._workspace, tree.root)
 
     async def clean_up(self, row: Row) -> None:
         tree = self._worktree_of(row)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import ClassVar, Protocol, TypeVar
+from typing import ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -14,8 +14,9 @@ from textual.screen import Screen
 from sentinel_tui.errors import SessionError
 from sentinel_tui.overview.sizes import DiffSize, DiffSizes
 from sentinel_tui.overview.survey import Row, Survey
-from sentinel_tui.ui.keys import action_hints, key_name, own_bindings
+from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.overview import rows as drawing
+from sentinel_tui.ui.overview.actions import OverviewActions
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.cursor_list import CursorList
@@ -25,22 +26,6 @@ from sentinel_tui.workspace.workspace import Workspace
 
 Result = TypeVar("Result")
 REFRESH_SECONDS = 0.5
-
-
-class RowActions(Protocol):
-    """What the overview's keys ask of the app. The coroutines raise SessionError."""
-
-    def tab_number(self, row: Row) -> int | None: ...
-
-    def leave(self) -> None: ...
-
-    async def open(self, row: Row) -> None: ...
-
-    async def review(self, row: Row) -> None: ...
-
-    async def merge(self, row: Row) -> None: ...
-
-    async def clean_up(self, row: Row) -> None: ...
 
 
 class OverviewScreen(Screen[None]):
@@ -67,7 +52,7 @@ class OverviewScreen(Screen[None]):
         Binding("escape,q", "leave", "close the overview", id="overview_close"),
     ]
 
-    def __init__(self, workspace: Workspace, actions: RowActions) -> None:
+    def __init__(self, workspace: Workspace, actions: OverviewActions) -> None:
         super().__init__()
         self.rows: list[Row] = []
         self._workspace, self._actions = workspace, actions
@@ -209,7 +194,7 @@ class OverviewScreen(Screen[None]):
         self._act(self._actions.clean_up)
 
     def action_help(self) -> None:
-        self.app.push_screen(HelpScreen({key_name(self, each): each.description for each in own_bindings(self)}))
+        self.app.push_screen(HelpScreen.of(self))
 
     def action_leave(self) -> None:
         self._actions.leave()

@@ -13,11 +13,12 @@ from sentinel_tui.journal import events
 from sentinel_tui.overview.watched import WatchedSession
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.keys import action_hints, key_for
-from sentinel_tui.ui.loop.watch_screen import TAB_BINDINGS, TabSwitcher, WatchScreen
+from sentinel_tui.ui.loop.watch_screen import TAB_BINDINGS, WatchScreen
 from sentinel_tui.ui.overview.rows import state_text
 from sentinel_tui.ui.overview.session_cards import SessionCards
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.review.host import ReviewHost
+from sentinel_tui.ui.session.tabs import Tabs
 from sentinel_tui.ui.spend.limits import cost_text, other_limits
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.transcript.view import Transcript
@@ -48,7 +49,7 @@ class SessionWatchScreen(WatchScreen):
         *TAB_BINDINGS,
     ]
 
-    def __init__(self, tabs: TabSwitcher, session: WatchedSession, resume: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, tabs: Tabs, session: WatchedSession, resume: Callable[[], Awaitable[None]]) -> None:
         """`resume` replaces this screen with the ordinary one, and raises SessionError."""
         super().__init__(tabs)
         self.session, self._resume = session, resume

@@ -64,7 +64,7 @@ class CommitDialog(ModalScreen[bool]):
     def __init__(self, workspace: Workspace, review: Review, hunks: Sequence[Hunk]) -> None:
         super().__init__()
         self._workspace, self._review = workspace, review
-        self._left_out = [each.path for each in files_of(review, hunks) if each.private]
+        self._left_out = [each.path for each in files_of(review, hunks) if each.private or each.worktree]
         self._hunks = [each for each in hunks if each.path not in self._left_out]
         self._files = files_of(review, self._hunks)
         self.message = TextArea(_drafts.get(str(workspace.root)) or suggested_message(workspace, self._files))
@@ -90,7 +90,7 @@ class CommitDialog(ModalScreen[bool]):
         self.message.move_cursor((0, len(self.message.document.get_line(0))))
         note = ""
         if self._left_out:
-            note = f"Left out, as ignored or secret: {name_some(self._left_out, MAX_NAMED)}."
+            note = f"Left out, as ignored, secret or in another worktree: {name_some(self._left_out, MAX_NAMED)}."
         self._show("writing", prose(note, palette_of(self).warning))
 
     def on_text_area_changed(self) -> None:

@@ -13,7 +13,7 @@ from textual.screen import ModalScreen
 from sentinel_tui.checkpoints.hunks import LAST_TURN
 from sentinel_tui.errors import SessionError
 from sentinel_tui.review.scopes import ScopeName
-from sentinel_tui.ui.keys import action_hints, key_for, key_name, own_bindings
+from sentinel_tui.ui.keys import action_hints, key_for
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.review import wording
 from sentinel_tui.ui.review.actions import ReviewActions
@@ -37,9 +37,9 @@ class ReviewScreen(ModalScreen[None]):
     # With priority each key is handled before the next is read, so words typed just after `c` reach the comment.
     BINDINGS: ClassVar[list[BindingType]] = [replace(each, priority=True) for each in KEYS]
 
-    def __init__(self, workspace: Workspace, session: str, host: ReviewHost, scope: ScopeName = "session") -> None:
+    def __init__(self, workspace: Workspace, session: str, host: ReviewHost) -> None:
         super().__init__()
-        self.state, self._host = ReviewState(workspace, session, scope), host
+        self.state, self._host = ReviewState(workspace, session), host
         self.view = ReviewView(self.state, self._show, self._fail)
         self._actions = ReviewActions(self.view, host, self._say)
         self._note, self._note_is_error, self._noted_at = "", False, 0.0
@@ -220,7 +220,7 @@ class ReviewScreen(ModalScreen[None]):
     def action_help(self) -> None:
         from sentinel_tui.ui.widgets.help import HelpScreen
 
-        self.app.push_screen(HelpScreen({key_name(self, each): each.description for each in own_bindings(self)}))
+        self.app.push_screen(HelpScreen.of(self))
 
     async def action_close(self) -> None:
         if self.view.pane.has_range:

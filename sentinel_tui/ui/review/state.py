@@ -29,9 +29,10 @@ Result = TypeVar("Result")
 class ReviewState:
     """The methods that wait raise HistoryError or SessionError."""
 
-    def __init__(self, workspace: Workspace, session: str, scope: ScopeName) -> None:
+    def __init__(self, workspace: Workspace, session: str) -> None:
         self.workspace, self.session = workspace, session
-        self.scope, self.turn, self.with_person = scope, LAST_TURN, False
+        self.scope: ScopeName = "session"
+        self.turn, self.with_person = LAST_TURN, False
         self.review: Review | None = None
         self.files: Sequence[ChangedFile] = ()
         """In the order shown."""

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable
 
 from textual import events
-from textual.app import SuspendNotSupported
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.session.session import MAX_PROMPT, Session
@@ -138,17 +137,13 @@ class PromptHelper:
     def edit(self) -> None:
         """Opens the message in the person's editor, with the app suspended."""
         from sentinel_tui.ui.composer.editor import edited
+        from sentinel_tui.ui.file_editor import suspended
 
-        draft, problem = self._composer.draft, ""
         try:
-            with self._composer.app.suspend():
-                try:  # An error that left this block would leave the app suspended.
-                    draft = edited(draft, os.environ, self._workspace.state)
-                except SessionError as error:
-                    problem = str(error)
-        except SuspendNotSupported:
-            problem = "This terminal cannot be handed to an editor."
-        if problem:
-            self._warn(problem)
-        self._composer.clear()
-        self._composer.add(draft)
+            with suspended(self._composer.app):
+                draft = edited(self._composer.draft, os.environ, self._workspace.state)
+        except SessionError as error:
+            self._warn(str(error))
+        else:
+            self._composer.clear()
+            self._composer.add(draft)

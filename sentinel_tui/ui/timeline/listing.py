@@ -90,9 +90,9 @@ class TimelineList(CursorList, can_focus=True):
         while not wanted and self.rows[self.cursor].kind == "file":
             self.cursor -= 1
         if wanted:
-            (self._opened.add)(self.rows[self.cursor].key)
+            self._opened.add(self.rows[self.cursor].key)
         else:
-            (self._opened.discard)(self.rows[self.cursor].key)
+            self._opened.discard(self.rows[self.cursor].key)
         self.fill(self._checkpoints)
         self.moved()
 
@@ -134,10 +134,10 @@ class TimelineList(CursorList, can_focus=True):
             return line("The history starts here")
         if note.kind == "step":
             sign = "  ◇ "
+        elif row.is_persons:
+            sign = ""
         else:
             sign = "↶ "
-            if row.is_persons:
-                sign = ""
         return line(sign + " ".join((note.label or note.kind).split()))
 
     def _who(self, row: TimelineRow) -> str:

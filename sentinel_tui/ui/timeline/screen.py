@@ -218,10 +218,7 @@ class TimelineScreen(ModalScreen[None]):
             self._say(Text("Nothing to undo: there is no checkpoint yet."))
             return
         self._say((self.mode != "diff" and self._waiting()) or Text("Working it out…"))
-        if is_passing:
-            self._work_out(REST_SECONDS)
-        else:
-            self._work_out(0)
+        self._work_out(REST_SECONDS if is_passing else 0)
 
     def _waiting(self) -> Text | None:
         command = self._running_command()

@@ -52,9 +52,6 @@ def text_of(rows: list[Strip], spans: Iterable[Span]) -> list[str]:
     lines = []
     for number, start, end in spans:
         gutter = GUTTER.match(rows[number].text)
-        if gutter:
-            margin = gutter.end()
-        else:
-            margin = 0
+        margin = gutter.end() if gutter else 0
         lines.append(rows[number].crop(max(start, margin), end).text.rstrip())
     return lines

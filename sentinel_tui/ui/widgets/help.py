@@ -7,10 +7,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.content import Content
+from textual.dom import DOMNode
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from sentinel_tui.ui.keys import key_for
+from sentinel_tui.ui.keys import key_for, key_name, own_bindings
 from sentinel_tui.ui.palette import palette_of
 
 
@@ -22,6 +23,10 @@ class HelpScreen(ModalScreen[None]):
     def __init__(self, keys: dict[str, str]) -> None:
         super().__init__()
         self._keys = keys
+
+    @classmethod
+    def of(cls, screen: DOMNode) -> "HelpScreen":
+        return cls({key_name(screen, each): each.description for each in own_bindings(screen)})
 
     def compose(self) -> ComposeResult:
         colour = palette_of(self).primary

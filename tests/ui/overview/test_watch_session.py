@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
+from sentinel_tui.agents.protocol import Question
 from sentinel_tui.agents.script import Reply, is_preflight
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
@@ -14,6 +15,7 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.viewers import Viewers
 from sentinel_tui.overview.choice import record_to_watch
 from sentinel_tui.overview.watched import WatchedSession, answerable
+from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.session.session import Session
 from tests.support.waiting import TIMEOUT
@@ -79,6 +81,12 @@ async def test_cards_are_answered_in_either_terminal(workspace):
         session.answer((await next_card(session)).card.id, "reject")
         await screen.until(lambda: "○ ready" in screen.text and "press a key" not in screen.text)
         await screen.see("$0.0")
+        asking = asyncio.create_task(session.host.ask(MAIN, Question("Which?", ("red", "blue"), allows_many=True)))
+        await screen.armed()
+        await screen.press("2")
+        await screen.see("[x] blue")
+        await screen.press("enter")
+        assert await asking == "blue"
 
 
 async def test_comments_and_an_undo_reach_the_agent(workspace):
