@@ -45,6 +45,8 @@ def runs_hooks(segment: Segment, locations: Locations) -> bool:
         return False
     call = git_call(segment.arguments, segment.folder)
     installed = _installed(call.folder, locations)
+    if call.subcommand == "pull" and not any(value in ("i", "interactive") for _, value in call.flags):
+        installed -= {"pre-commit", "pre-push"}
     return bool(installed & _RUN_ONLY.get(call.subcommand, installed))
 
 

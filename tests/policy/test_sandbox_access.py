@@ -70,7 +70,7 @@ def test_hooks_are_kept_from_a_credential(contained, opener):
     refused = contained.verdict(f"echo a > b.txt; {commit}")
     assert (refused.outcome, refused.writes) == ("refuse", ()) and "separate commands" in refused.reason
     assert contained.outcome(f"git own-alias; {opener}") == "refuse"
-    for command in ("git commit -m x", f"git add -A; git log; git push; {opener}", f"ssh a git pull; {opener}"):
+    for command in ("git commit -m x", f"git add -A; git pull; git push; {opener}", f"ssh a git commit; {opener}"):
         assert contained.outcome(command) != "refuse" and not is_asked(command), command
     write_files(contained.locations, {".git/hooks/pre-push": "make test", ".git/hooks/post-checkout": "make"})
     assert contained.outcome(f"{opener}; git push") == "refuse"
