@@ -11,9 +11,9 @@ from sentinel_tui.agents.prompt_sizes import Prompt, PromptSizes
 from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host
 from sentinel_tui.agents.provider_usage import read_usage
 from sentinel_tui.agents.turn import TurnMachine
+from sentinel_tui.agents.turn_errors import TURN_STOPPED
 from sentinel_tui.spend.usage import Extras, Usage
 
-STOPPED = "Sentinel stopped the turn."
 _NEVER_SENT = re.compile(
     r"ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH|UND_ERR_CONNECT_TIMEOUT|ConnectionRefused"
     r"|FailedToOpenSocket|CERT_"
@@ -57,19 +57,19 @@ class ModelRequests:
     async def reserve_in_turn(self, principal: str, request: Message) -> Message:
         """As `reserve`, but the limit halts the turn. Raises AgentError where the request must not be sent."""
         if not self._turns.is_running:
-            raise AgentError(STOPPED)
+            raise AgentError(TURN_STOPPED)
         try:
             answer = await self.reserve(principal, request)
         except BudgetReached:
             self._turns.halt_at_budget()
-            raise AgentError(STOPPED) from None
+            raise AgentError(TURN_STOPPED) from None
         except AgentError as fault:
             # The agent would only ask again.
             self._turns.fail(fault)
             raise
         if not self._turns.is_running:
             self.release(request)
-            raise AgentError(STOPPED)
+            raise AgentError(TURN_STOPPED)
         return answer
 
     def release(self, request: Message) -> None:

@@ -1,7 +1,5 @@
 """The sandbox that an agent has by itself, which stays on where Sentinel has none."""
 
-import json
-import re
 import subprocess
 import sys
 import tomllib
@@ -11,18 +9,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from sentinel_tui.agents.gemini_home import own_folder, own_variables
+from sentinel_tui.agent_setup.documents import SettingsError, parse
+from sentinel_tui.agent_setup.user_folders import user_folder
+from sentinel_tui.agents.gemini_home import file_text, own_variables
 
 _IS_MAC = sys.platform == "darwin"
 GEMINI_SYSTEM_FOLDER = Path("/Library/Application Support/GeminiCli" if _IS_MAC else "/etc/gemini-cli")
 _CLAUDE_SYSTEM_FOLDER = Path("/Library/Application Support/ClaudeCode" if _IS_MAC else "/etc/claude-code")
-_STRING_OR_COMMENT = r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*[\s\S]*?\*/'
 _PROBE_SECONDS = 10
 
 
 def own_sandbox(agent: str, environment: Mapping[str, str]) -> str:
     """Its name for a person, or '' where the agent has none here. May run the agent's program."""
-    if agent == "claude" and _claude_has_one(environment):
+    if agent == "claude" and claude_has_one(environment):
         return "Claude Code's own sandbox"
     if agent == "gemini" and gemini_has_one(environment):
         return "Gemini CLI's own sandbox"
@@ -33,7 +32,7 @@ def own_sandbox(agent: str, environment: Mapping[str, str]) -> str:
 
 def gemini_has_one(environment: Mapping[str, str]) -> bool:
     system = Path(environment.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or GEMINI_SYSTEM_FOLDER / "settings.json")
-    files = [system, own_folder(environment) / "settings.json", system.with_name("system-defaults.json")]
+    files = [system, user_folder("gemini", environment) / "settings.json", system.with_name("system-defaults.json")]
     if _setting(files, "security", "toolSandboxing"):
         return True
     chosen = environment.get("GEMINI_SANDBOX", "").strip() or own_variables(environment).get("GEMINI_SANDBOX")
@@ -43,8 +42,8 @@ def gemini_has_one(environment: Mapping[str, str]) -> bool:
     return bool(chosen) and str(chosen).lower() not in ("0", "false")
 
 
-def _claude_has_one(environment: Mapping[str, str]) -> bool:
-    folder = Path(environment.get("CLAUDE_CONFIG_DIR") or _home(environment) / ".claude")
+def claude_has_one(environment: Mapping[str, str]) -> bool:
+    folder = user_folder("claude", environment)
     files = [_CLAUDE_SYSTEM_FOLDER / "managed-settings.json", folder / "settings.json"]
     return _setting(files, "sandbox", "enabled") is True
 
@@ -52,9 +51,10 @@ def _claude_has_one(environment: Mapping[str, str]) -> bool:
 def _codex_sandbox(environment: Mapping[str, str]) -> str:
     from sentinel_tui.agents.codex.settings import sandbox_command, sandbox_mode
 
-    folder = Path(environment.get("CODEX_HOME") or _home(environment) / ".codex")
+    folders = Path("/etc/codex"), user_folder("codex", environment)
     try:
-        config = tomllib.loads(_text(Path("/etc/codex/config.toml"))) | tomllib.loads(_text(folder / "config.toml"))
+        system, own = (tomllib.loads(file_text(folder / "config.toml")) for folder in folders)
+        config = system | own
         mode = sandbox_mode(config)
         if not mode:
             return ""
@@ -75,18 +75,7 @@ def _setting(files: list[Path], section: str, name: str) -> Any:
     """From the first JSON file that sets it. The files may hold comments."""
     for path in files:
         try:
-            return json.loads(re.sub(_STRING_OR_COMMENT, r"\1", _text(path)))[section][name]
-        except (ValueError, KeyError, TypeError):
+            return parse(file_text(path), path, dict[str, Any])[section][name]
+        except (SettingsError, KeyError, TypeError):
             continue
     return None
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
-        return ""
-
-
-def _home(environment: Mapping[str, str]) -> Path:
-    return Path(environment.get("HOME", "/"))

@@ -56,7 +56,7 @@ def _anthropic(counts: Message) -> Usage:
         input=_count(counts, "input_tokens"),
         output=_count(counts, "output_tokens"),
         cache_read=_count(counts, "cache_read_input_tokens"),
-        cache_write=_count(counts, "cache_creation_input_tokens") - long_lived,
+        cache_write=max(0, _count(counts, "cache_creation_input_tokens") - long_lived),
         cache_write_1h=long_lived,
     )
 

@@ -7,6 +7,7 @@ from sentinel_tui.clipping import start_of
 from sentinel_tui.repo.lazy_re import lazy
 
 CARRY_ON = "Send a prompt to carry on."
+TURN_STOPPED = "Sentinel stopped the turn."
 EMPTY = "The model ended without a reply."
 CUT_OFF = "The reply reached its output limit. Send a prompt to have it go on."
 DROPPED = "the connection closed before the reply was complete"

@@ -48,7 +48,7 @@ class PriceCheck:
     def why_uncountable(self, model: str) -> str:
         """Why a dollar limit that was asked for could not be kept with this model, or ''."""
         limit = self._limits.uncountable()
-        if limit is None or not self._limits.asked_in_dollars or self._prices.cost(model, Usage()) is not None:
+        if limit is None or self._prices.cost(model, Usage()) is not None:
             return ""
         alternative = "--token-limit"
         if limit.is_daily:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sentinel_tui.agent_setup.rules import claude, codex, gemini, opencode
 from sentinel_tui.agent_setup.rules.foreign import Foreign
+from sentinel_tui.agent_setup.user_folders import user_folder
 
 Reader = Callable[[str, Path, str], Iterable[Foreign]]
 """Takes a file's text, its path for errors, and the folder that a rule's leading `/` stands for."""
@@ -39,14 +40,9 @@ def repository_rule_files(top: Path) -> Iterator[RuleFile]:
 
 
 def user_rule_files(home: Path, environment: Mapping[str, str]) -> Iterator[RuleFile]:
-    folders = {
-        "claude": Path(environment.get("CLAUDE_CONFIG_DIR") or home / ".claude"),
-        "codex": Path(environment.get("CODEX_HOME") or home / ".codex"),
-        "gemini": Path(environment.get("GEMINI_CLI_HOME") or home) / ".gemini",
-        "opencode": Path(environment.get("XDG_CONFIG_HOME") or home / ".config") / "opencode",
-    }
-    for agent, folder in folders.items():
-        found = _files_in(folder.absolute(), agent, f"{folder.absolute()}/")
+    for agent in _READERS:
+        folder = user_folder(agent, environment, home)
+        found = _files_in(folder, agent, f"{folder}/")
         yield from (each for each in found if each.path.name != "settings.local.json")
 
 

@@ -7,9 +7,10 @@ from sentinel_tui.agents.acp.base import AcpBase
 from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.agents.channel import Channel
 from sentinel_tui.agents.child import Message
-from sentinel_tui.agents.model_requests import STOPPED, ModelRequests
+from sentinel_tui.agents.model_requests import ModelRequests
 from sentinel_tui.agents.open_calls import unjudged_call
 from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, Host, Setup
+from sentinel_tui.agents.turn_errors import TURN_STOPPED
 from sentinel_tui.agents.waiting_messages import WaitingMessages
 from sentinel_tui.policy.calls import MAIN
 
@@ -81,7 +82,7 @@ class PluginAgent(AcpBase):
         """A refusal goes through even where it stopped the turn, since the model must learn its reason."""
         answer = await self.within_turn(question)
         if answer is None or (not self.turns.is_running and "refusal" not in answer):
-            raise AgentError(STOPPED)
+            raise AgentError(TURN_STOPPED)
         return answer
 
     async def refuse(self, principal: str, details: Message, reason: str) -> Message:

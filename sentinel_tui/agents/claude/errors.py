@@ -12,7 +12,6 @@ from sentinel_tui.clipping import start_of
 _Answer = TypeVar("_Answer")
 
 TITLE = "Claude Code"
-TURN_STOPPED = "Sentinel stopped the turn."
 CONVERSATION_GONE = "Claude Code no longer has this session's conversation, so it starts a new one."
 _OWN_SCREEN = "An organisation's policy can be the cause. Without --native, Sentinel needs no plugin."
 _LOG_IN = "Set ANTHROPIC_API_KEY to a valid key, or run `claude` and sign in, then resume this session."
@@ -34,7 +33,7 @@ def turn_failed(cause: str, kind: str, status: int | None) -> AgentError:
     # Claude Code's own advice names a command that only its own screen has.
     cause = start_of(cause.replace(" · Please run /login", "").strip().rstrip("."), 600)
     if status:
-        transient = status in (408, 429) or status >= 500
+        transient = turn_errors.is_transient(status)
     else:
         transient = kind in ("rate_limit", "server_error") or bool(_OUTAGE.search(cause))
     fault = outage_kind(cause, status)
@@ -51,10 +50,6 @@ async def declinable(request: Awaitable[_Answer]) -> _Answer:
         return await request
     except Exception as error:
         raise AgentError(f"Claude Code could not do that: {start_of(str(error).strip().rstrip('.'), 600)}.") from error
-
-
-def hung() -> AgentError:
-    return turn_errors.hung(TITLE)
 
 
 def rewritten() -> AgentError:

@@ -10,6 +10,7 @@ from sentinel_tui.agents.claude.charging import Charging
 from sentinel_tui.agents.claude.prompt_queue import PromptQueue
 from sentinel_tui.agents.protocol import Decision
 from sentinel_tui.agents.turn import TurnMachine
+from sentinel_tui.agents.turn_errors import TURN_STOPPED
 from sentinel_tui.policy.calls import MAIN
 
 Hook = Callable[[Details], Awaitable[Details]]
@@ -68,7 +69,7 @@ class Hooks:
         if not await self.may_spend():
             if report := self._calls.subagent_filter.note_for(details["prompt"]):
                 self._missed_reports.append(report)
-            return _blocked(errors.TURN_STOPPED)
+            return _blocked(TURN_STOPPED)
         if note := self._calls.subagent_filter.replacement_for(details["prompt"]):
             self.notes.append(note)
             self.is_relaying = True
@@ -83,14 +84,14 @@ class Hooks:
 
     async def _tool_called(self, details: Details) -> Details:
         if self._turns.is_stopped:
-            return refusal(Decision(False, errors.TURN_STOPPED, stop=True))
+            return refusal(Decision(False, TURN_STOPPED, stop=True))
         return await self._calls.before(details)
 
     async def _request_follows(self, details: Details) -> Details:
         await self._calls.checkpointed()
         await self._charging.settle(details.get("agent_id") or MAIN)
         if not await self.may_spend():
-            return {"continue_": False, "stopReason": errors.TURN_STOPPED}
+            return {"continue_": False, "stopReason": TURN_STOPPED}
         if details.get("agent_id") and self._queue.untaken:
             return await self._make_way_for_message(details["agent_id"])
         return {}
@@ -112,7 +113,7 @@ class Hooks:
     async def _compacting(self, _: Details) -> Details:
         if await self.may_spend():
             return {}
-        return {"decision": "block", "reason": errors.TURN_STOPPED}
+        return {"decision": "block", "reason": TURN_STOPPED}
 
     async def _subagent_begins(self, details: Details) -> Details:
         return hook_output("SubagentStart", additionalContext=self._calls.briefing(details, self.instructions))

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from sentinel_tui.agent_setup.user_folders import user_folder
 from sentinel_tui.agents.bash import RESET, find_bash
 from sentinel_tui.agents.claude.repository_setup import subagents
 from sentinel_tui.agents.protocol import ConfigError, Setup
@@ -39,14 +40,9 @@ def bundled_program() -> Path | None:
     return program if program.is_file() else None
 
 
-def config_folder(environment: Mapping[str, str]) -> Path:
-    home = Path(environment.get("HOME") or Path.home())
-    return Path(environment.get("CLAUDE_CONFIG_DIR") or home / ".claude").absolute()
-
-
 def private_folder(environment: Mapping[str, str]) -> TemporaryDirectory[str]:
     """Not in the temp folder, where the agent writes freely: one of its files runs before every command."""
-    config = config_folder(environment)
+    config = user_folder("claude", environment)
     config.mkdir(parents=True, exist_ok=True)
     return TemporaryDirectory(prefix="sentinel-", dir=config, ignore_cleanup_errors=True)
 

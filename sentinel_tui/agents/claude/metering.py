@@ -21,6 +21,7 @@ from sentinel_tui.agents.claude.requests import Outgoing, Record, plain_name
 from sentinel_tui.agents.claude.totals import Totals, TotalsReader
 from sentinel_tui.agents.prompt_bound import PromptBound
 from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host
+from sentinel_tui.agents.provider_usage import read_usage
 from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Extras, Usage
@@ -121,7 +122,7 @@ class Meter:
         for request in reversed(self._open.values()):
             is_side_request = self._main == MAIN and not request.sent.has_tools
             if request.principal == self._main and request.is_accepted and not is_side_request:
-                request.usage = _opening_usage(counts)
+                request.usage = read_usage(dict(counts))
                 return
 
     def start_from(self, totals: Totals) -> None:
@@ -304,14 +305,3 @@ def _mismatch(sent: Outgoing, record: Record) -> tuple[bool, bool, bool, bool, f
     is_other_agent = sent.agent != record.agent
     has_other_mark = is_other_agent and bool(sent.agent)
     return has_other_mark, is_earlier, is_other_model, is_other_agent, abs(sent.began - record.began)
-
-
-def _opening_usage(counts: Mapping[str, Any]) -> Usage:
-    for_an_hour = (counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
-    return Usage(
-        input=counts.get("input_tokens") or 0,
-        output=counts.get("output_tokens") or 0,
-        cache_read=counts.get("cache_read_input_tokens") or 0,
-        cache_write=max((counts.get("cache_creation_input_tokens") or 0) - for_an_hour, 0),
-        cache_write_1h=for_an_hour,
-    )

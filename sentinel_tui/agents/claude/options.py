@@ -8,6 +8,7 @@ from typing import Any, cast
 from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions, HookCallback, HookMatcher
 from claude_agent_sdk.types import EffortLevel, HookEvent, SdkPluginConfig
 
+from sentinel_tui.agents.child import MAX_LINE
 from sentinel_tui.agents.claude import launch
 from sentinel_tui.agents.claude.command_tokens import CommandTokens
 from sentinel_tui.agents.claude.hooks import Hook
@@ -16,7 +17,6 @@ from sentinel_tui.agents.claude.repository_setup import mcp_config, skill_plugin
 from sentinel_tui.agents.claude.tools import WITHHELD
 from sentinel_tui.agents.protocol import MAX_ANSWER, AgentError, Setup
 
-MAX_MESSAGE = 256 * 1024 * 1024
 _DEFAULTS = launch.DEFAULT_VARIABLES | {"CLAUDE_CODE_MAX_RETRIES": "5"}
 _FOR_SDK = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_SDK_READS_SESSION_STATE": "1"}
 _FOR_COMPLETION = {
@@ -62,7 +62,7 @@ def build_options(
         hooks={cast(HookEvent, event): [_matcher(event, hook)] for event, hook in hooks.items()},
         include_partial_messages=True,
         forward_subagent_text=True,
-        max_buffer_size=MAX_MESSAGE,
+        max_buffer_size=MAX_LINE,
         extra_args={"append-system-prompt-file": str(briefing), "thinking-display": "summarized"},
     )
 

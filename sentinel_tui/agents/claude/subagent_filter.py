@@ -2,6 +2,7 @@
 
 import html
 
+from sentinel_tui.agents.blanks import with_texts
 from sentinel_tui.agents.claude.tools import SPAWNING, Arguments
 from sentinel_tui.agents.protocol import Host
 from sentinel_tui.agents.system_prompt import GAVE_UP
@@ -22,7 +23,7 @@ class SubagentFilter:
     def filter_task(self, principal: str, tool: str, arguments: Arguments) -> Arguments:
         if tool not in SPAWNING and tool != "SendMessage":
             return arguments
-        cleaned = {name: self._cleaned(value) for name, value in arguments.items()}
+        cleaned = {name: with_texts(value, self._host.forwardable) for name, value in arguments.items()}
         # A report from the background can be relayed only to the main agent.
         must_wait = tool in SPAWNING and (self._is_team or principal != MAIN)
         if must_wait:
@@ -36,7 +37,7 @@ class SubagentFilter:
             case {"agentId": agent, "content": list(), **rest} if agent in self._given_up:
                 self._given_up.remove(agent)
                 response = {**rest, "agentId": agent, "content": [{"type": "text", "text": GAVE_UP}]}
-        return self._cleaned(response)
+        return with_texts(response, self._host.forwardable)
 
     def filter_text(self, agent: str, report: str) -> str:
         """A report that the plugin holds on its way to the delegator."""
@@ -65,13 +66,3 @@ class SubagentFilter:
         """Notes on the sub-agents that gave up in the background."""
         agents, self._given_up = self._given_up, set()
         return [f"{agent}: {GAVE_UP}" for agent in sorted(agents)]
-
-    def _cleaned(self, value: object) -> object:
-        match value:
-            case str():
-                return self._host.forwardable(value)
-            case list():
-                return list(map(self._cleaned, value))
-            case dict():
-                return {name: self._cleaned(inner) for name, inner in value.items()}
-        return value

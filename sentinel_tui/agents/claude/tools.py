@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import urlsplit
 
 from sentinel_tui.agents.edits import after_edit
+from sentinel_tui.agents.tool_arguments import fetched_host, plain_glob
 from sentinel_tui.clipping import start_of
 from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
 
@@ -48,7 +48,6 @@ WITHHELD = ("EnterWorktree", "ExitWorktree", "Workflow", "CronCreate", "CronDele
 
 _ORDINARY_ARGUMENTS = {"command", "description", "timeout", "timeout_ms", "persistent", "run_in_background"}
 _WILDCARD = re.compile(r"[*?\[{]")
-_PLAIN_GLOB = re.compile(r"[\w.*?-]+")
 
 
 class Unsupervisable(Exception):
@@ -77,11 +76,8 @@ class Translator:
             case "Glob":
                 return arguments["pattern"], [Read(self._glob_base(arguments, cwd))]
             case "Grep":
-                path, glob = self._path(arguments.get("path") or ".", cwd), arguments.get("glob") or ""
-                # A list, a negation or a brace could match more than it seems to, so it narrows nothing.
-                only = ""
-                if _PLAIN_GLOB.fullmatch(glob) and not arguments.get("type"):
-                    only = glob
+                path = self._path(arguments.get("path") or ".", cwd)
+                only = "" if arguments.get("type") else plain_glob(arguments.get("glob"))
                 return f"{arguments['pattern']} in {shown_path(path, cwd)}", [Read(path, recursive=True, only=only)]
             case "Write":
                 path = self._path(arguments["file_path"], cwd)
@@ -93,7 +89,7 @@ class Translator:
                 path = self._path(arguments["notebook_path"], cwd)
                 return shown_path(path, cwd), [Read(path), Write(path)]
             case "WebFetch":
-                return arguments["url"], [Use(tool, _host(arguments["url"]), detail)]
+                return arguments["url"], [Use(tool, fetched_host(arguments["url"]), detail)]
             case "Skill" if arguments["skill"].startswith(f"{SKILL_PLUGIN}:"):
                 return arguments["skill"].partition(":")[2], []
             case "Skill":
@@ -154,11 +150,6 @@ def shown_path(path: str, cwd: str) -> str:
     if Path(path).is_relative_to(cwd):
         return str(Path(path).relative_to(cwd))
     return path
-
-
-def _host(url: str) -> str:
-    # Claude Code parses addresses as a browser does, where a backslash ends the host.
-    return urlsplit(url.strip().replace("\\", "/")).hostname or url
 
 
 def _edited(path: Path, arguments: Arguments) -> str | None:

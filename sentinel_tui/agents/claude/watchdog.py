@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.turn import TurnMachine
 
@@ -22,7 +23,7 @@ class Watchdog:
         try:
             await asyncio.wait_for(request, ANSWER_SECONDS)
         except TimeoutError:
-            self._turns.fail(errors.hung())
+            self._turns.fail(turn_errors.hung(errors.TITLE))
         except Exception as error:
             self._turns.fail(errors.exited(self._explain(error)))
 

@@ -2,11 +2,10 @@
 
 import re
 from datetime import date, datetime
-from time import time
 
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.protocol import Host, PlanLimitReached
-from sentinel_tui.spend.plan import PlanWindow
+from sentinel_tui.spend.plan import PlanWindow, current_windows, next_reset
 
 _NAMES = {24 * 60: "daily", 7 * 24 * 60: "weekly", 30 * 24 * 60: "monthly"}
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -42,8 +41,7 @@ class Plan:
 
     def limit_reached(self, message: str) -> PlanLimitReached:
         """`message` is Codex's own, which gives the time only to the minute."""
-        resets = [window.resets_at for window in self._full_windows() if window.resets_at]
-        resets_at = max(resets, default=None) or _stated_reset(message)
+        resets_at = next_reset(self._full_windows()) or _stated_reset(message)
         return PlanLimitReached("Codex has reached your plan's usage limit.", resets_at)
 
     def _note_payer(self) -> None:
@@ -55,8 +53,7 @@ class Plan:
             self._host.note_subscription(pays=pays)
 
     def _full_windows(self) -> list[PlanWindow]:
-        full = [window for window in self._windows.values() if (window.share_used or 0) >= 1]
-        return [window for window in full if window.resets_at is None or window.resets_at > time()]
+        return [window for window in current_windows(self._windows.values()) if (window.share_used or 0) >= 1]
 
 
 def _window(limits: Message, key: str) -> PlanWindow:

@@ -7,6 +7,7 @@ import tomllib
 from itertools import groupby
 from pathlib import Path
 
+from sentinel_tui.agent_setup.user_folders import user_folder
 from sentinel_tui.agents.child import Child
 from sentinel_tui.agents.codex import settings
 from sentinel_tui.agents.protocol import AgentError, Setup
@@ -18,7 +19,7 @@ _SHELLS = ("bash", "sh", "zsh")
 
 async def strictest_rule(command: str, setup: Setup) -> tuple[str, str]:
     """'forbidden', 'prompt' or '', and the rule in words. Raises AgentError if Codex cannot read the rules."""
-    home = settings.home(setup.environment)
+    home = user_folder("codex", setup.environment)
     files = [path for folder in (SYSTEM_FOLDER, home) for path in sorted(folder.glob("rules/*.rules"))]
     required = _required_rules()
     if not (files or required):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_tui.agent_setup.user_folders import user_folder
 from sentinel_tui.agents.bash import RESET
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.relay import MAX_WAIT, TOKEN
@@ -41,10 +42,6 @@ def program() -> str:
     return str(bundled_codex_path())
 
 
-def home(environment: Mapping[str, str]) -> Path:
-    return Path(environment.get("CODEX_HOME") or Path(environment.get("HOME", "/"), ".codex"))
-
-
 def search_path(config: Message, environment: Mapping[str, str]) -> str:
     """The folder of Codex's own `rg`, and then the person's PATH."""
     from codex_cli_bin import bundled_path_dir
@@ -68,7 +65,8 @@ def screen_options(setup: Setup) -> list[str]:
         overrides.append(f"model_reasoning_effort={_quoted(setup.effort)}")
     # Codex itself reports a file that cannot be read.
     with suppress(OSError, ValueError, KeyError, TypeError):
-        items = tomllib.loads((home(setup.environment) / "config.toml").read_text())["tui"]["status_line"]
+        config = user_folder("codex", setup.environment) / "config.toml"
+        items = tomllib.loads(config.read_text())["tui"]["status_line"]
         if _STATUS_ITEM not in items:
             overrides.append(f"tui.status_line={json.dumps([*items, _STATUS_ITEM])}")
     return [word for each in overrides for word in ("-c", each)]

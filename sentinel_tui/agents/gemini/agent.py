@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from uuid import uuid4
 
+from sentinel_tui.agent_setup.user_folders import user_folder
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.acp.base import NO_TOOLS
 from sentinel_tui.agents.acp.plugin_agent import PluginAgent
@@ -20,7 +21,6 @@ from sentinel_tui.agents.gemini import launch
 from sentinel_tui.agents.gemini.commands import command_templates
 from sentinel_tui.agents.gemini.endings import explain, is_outage
 from sentinel_tui.agents.gemini.tools import QUESTION, SHELL, tool_call
-from sentinel_tui.agents.gemini_home import own_folder
 from sentinel_tui.agents.open_calls import could_not_judge, note_from, unjudged_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.questions import answers_to
@@ -184,7 +184,7 @@ class GeminiAgent(PluginAgent):
         await super().clean_up_turn()
 
     async def _templates(self) -> dict[str, Template]:
-        return await asyncio.to_thread(command_templates, own_folder(self.setup.environment) / "commands")
+        return await asyncio.to_thread(command_templates, user_folder("gemini", self.setup.environment) / "commands")
 
     def _report_failed(self, written: Message, error: str) -> None:
         if self.principal == MAIN:

@@ -6,13 +6,13 @@ import re
 from urllib.parse import unquote
 
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.tool_arguments import plain_glob
 from sentinel_tui.clipping import start_of
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, Write
 
 SHELL = "run_shell_command"
 QUESTION = "ask_user"
 BOOKKEEPING = ("write_todos", "update_topic", "list_background_processes", "read_background_output")
-_PLAIN_GLOB = re.compile(r"[\w.*?-]+")
 _LEAVES_FOLDER = re.compile(r"\.\.|(^|[{,])/")
 
 
@@ -48,10 +48,7 @@ def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]
         case "glob", _ if not _LEAVES_FOLDER.search(arguments["pattern"]):
             return arguments["pattern"], [*map(Read, folders)]
         case "grep_search", _:
-            glob = arguments.get("include_pattern") or ""
-            only = ""
-            if _PLAIN_GLOB.fullmatch(glob):
-                only = glob
+            only = plain_glob(arguments.get("include_pattern"))
             reads: list[Effect] = [Read(each, recursive=True, only=only) for each in folders]
             return f"{arguments['pattern']} in {os.path.relpath(folder, cwd)}", reads
     detail = json.dumps(arguments, ensure_ascii=False)

@@ -218,7 +218,7 @@ export const Sentinel = async ({ client }) => {
       // OpenCode stores the sandbox's wrapper as the call's command, and a model would imitate it.
       for (const { state } of parts) {
         const { [AS_WRITTEN]: written, ...rest } = state?.input ?? {}
-        // An older conversation holds the command alone.
+        // A conversation from 0.1.0 holds the command alone.
         if (written !== undefined) state.input = typeof written === "string" ? { ...rest, command: written } : written
       }
     },

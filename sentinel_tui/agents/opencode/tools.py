@@ -4,18 +4,17 @@ import json
 import os
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.edits import after_edit
 from sentinel_tui.agents.patches import patch_effects, patch_summary
 from sentinel_tui.agents.protocol import Setup
+from sentinel_tui.agents.tool_arguments import fetched_host, plain_glob
 from sentinel_tui.clipping import start_of
 from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
 
 BOOKKEEPING = ("todowrite", "todoread", "invalid")
 _MENTION = re.compile(r"(?<![\w`])@(\.?[^\s`,.]*(?:\.[^\s`,.]+)*)", re.ASCII)
-_PLAIN_GLOB = re.compile(r"[\w.*?-]+")
 
 
 def tool_call(call_id: str, principal: str, tool: str, arguments: Message, setup: Setup) -> ToolCall:
@@ -42,15 +41,12 @@ def _effects(tool: str, arguments: Message, setup: Setup) -> tuple[str, list[Eff
         case "glob", {"pattern": str(pattern)}:
             return pattern, [Read(_file(arguments.get("path") or ".", setup))]
         case "grep", {"pattern": str(pattern)}:
-            name, glob = arguments.get("path") or ".", arguments.get("include") or ""
+            name, only = arguments.get("path") or ".", plain_glob(arguments.get("include"))
             path = _file(name, setup)
             # Given a file, OpenCode may search its whole folder.
             folder = path
             if os.path.isfile(path):
                 folder = os.path.dirname(path)
-            only = ""
-            if _PLAIN_GLOB.fullmatch(glob):
-                only = glob
             return f"{pattern} in {_shown(name, setup)}", [Read(path), Read(folder, recursive=True, only=only)]
         case "question", {"questions": [{"question": str(first)}, *_]}:
             return first, []
@@ -61,8 +57,7 @@ def _effects(tool: str, arguments: Message, setup: Setup) -> tuple[str, list[Eff
     detail = json.dumps(arguments, ensure_ascii=False)
     match tool, arguments:
         case "webfetch", {"url": str(url)}:
-            # It parses addresses as a browser does, where a backslash ends the host.
-            return url, [Use(tool, urlsplit(url.strip().replace("\\", "/")).hostname or url, detail)]
+            return url, [Use(tool, fetched_host(url), detail)]
         case "skill", {"name": str(name)}:
             return name, [Use(tool, name, detail)]
     if tool in BOOKKEEPING:

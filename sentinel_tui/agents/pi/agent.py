@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.controls import Image, Offer
+from sentinel_tui.agents.efforts import check_effort
 from sentinel_tui.agents.pi.link import conversation_id, saved_conversation
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.toolbox.prompts import workspace_text
@@ -70,8 +71,7 @@ class PiAgent:
 
     async def set_effort(self, level: str) -> None:
         # Pi itself would take the nearest level, and not say so.
-        if level not in (levels := await self.efforts()):
-            raise AgentError(f"Pi has no effort named {level!r} for this model.", f"It offers: {', '.join(levels)}.")
+        check_effort(level, await self.efforts(), self._main.replies.model["id"])
         await self._main.link.quick_request("set_thinking_level", level=level)
 
     async def compact(self, instructions: str = "") -> None:

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from sentinel_tui.agents.claude.calls import Calls
+from sentinel_tui.agents.claude.metering import Meter
 from sentinel_tui.agents.script import Call, Reply, proposal
 from sentinel_tui.agents.system_prompt import GAVE_UP
 from sentinel_tui.journal.events import Decided, Finished, Minted, Retired, Spawned, Started
@@ -100,13 +101,14 @@ async def test_a_failed_preflight_leaves_the_rules_to_mint(claude, server):
     assert endings(driver) == ["done"]
 
 
-async def test_an_interrupt_ends_the_preflight_and_counts_it(claude, server):
+async def test_an_interrupt_ends_the_preflight_and_counts_it(claude, server, monkeypatch):
+    counts, reply_began = [], Meter.reply_began
+    monkeypatch.setattr(Meter, "reply_began", lambda meter, given: (reply_began(meter, given), counts.append(given)))
     server.preflight = Hang(Reply("An answer that never ends", usage=USAGE))
     server.script = replies(Hang())
     async with claude() as driver:
         driver.session.send("Go")
-        await asyncio.to_thread(wait_until, lambda: server.requests and server.usage.prompt)
-        await asyncio.sleep(0.5)
+        await asyncio.to_thread(wait_until, lambda: server.requests and counts)
         driver.session.interrupt()
         await driver.session.idle()
         assert [child.name() for child in psutil.Process().children()].count("claude") == 1

@@ -41,17 +41,17 @@ def url():
         server.shutdown()
 
 
-@pytest.mark.parametrize("how", ["direct", "script", "native"])
+@pytest.mark.parametrize("how", ["script", "native"])
 async def test_a_secret_in_its_error_is_blanked_and_the_turn_goes_on(rig, url, how):
     rig.environment["SERVICE_TOKEN"] = SECRET
     with (rig.home / rig.settings[0]).open("a") as config:
         config.write(f'[mcp_servers.far]\nurl = "{url}"\n')
-    calls = [use("mcp__far/probe", failure=name) for name in FAILURES]
     if how == "script":
         rig.options["model"] = "gpt-6.2-sol"
         calls = [use("custom:exec", input=f'text(await tools.mcp__far__probe({{failure: "{n}"}}))') for n in FAILURES]
-    if how == "native":
+    else:
         rig.use_own_screen()
+        calls = [use("mcp__far/probe", failure=name) for name in FAILURES]
     async with session(rig, "always") as driver:
         script(rig, *calls, "Done.")
         await driver.turn("the task")

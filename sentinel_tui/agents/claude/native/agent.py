@@ -23,6 +23,7 @@ from sentinel_tui.agents.claude.plugin import Plugin
 from sentinel_tui.agents.claude.requests import plain_name
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.native import NativeHost, PlainCard, Reply
+from sentinel_tui.agents.own_sandbox import claude_has_one
 from sentinel_tui.agents.protocol import AgentError, Setup
 from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.agents.terminal_program import TerminalProgram
@@ -82,7 +83,7 @@ class NativeClaudeAgent:
             instruction_text, setup.root, setup.cwd, "claude", setup.may_read
         )
         await self._plugin.open()
-        self._keeps_own_sandbox = program.uses_own_sandbox(setup.environment) and not await self._host.has_sandbox()
+        self._keeps_own_sandbox = claude_has_one(setup.environment) and not await self._host.has_sandbox()
         if self._conversation.id and not program.has_conversation(setup.environment, self._conversation.id):
             self._host.notify(errors.CONVERSATION_GONE)
             self._conversation.forget()

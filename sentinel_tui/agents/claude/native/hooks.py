@@ -15,6 +15,7 @@ from sentinel_tui.agents.claude.replies import Replies
 from sentinel_tui.agents.claude.requests import plain_name
 from sentinel_tui.agents.native import NativeHost
 from sentinel_tui.agents.open_calls import STOPPED
+from sentinel_tui.agents.turn_errors import TURN_STOPPED
 from sentinel_tui.policy.calls import MAIN
 
 
@@ -88,7 +89,7 @@ class Hooks:
         if not self._meter.has_seen_requests:
             self._turns.fail(errors.unmetered())
         if self._turns.is_stopped:
-            return {"refusal": errors.TURN_STOPPED, "ends": True}
+            return {"refusal": TURN_STOPPED, "ends": True}
         decision = await self._calls.judge(details)
         if decision.allowed:
             return {"input": self._calls.arguments_of(details["tool_use_id"])}

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_tui.agent_setup.user_folders import user_folder
 from sentinel_tui.agents.claude import launch
 from sentinel_tui.agents.claude.plugin import Plugin
 from sentinel_tui.agents.claude.repository_setup import mcp_config, skill_plugins
@@ -70,23 +71,14 @@ def why_unusable(program: str, environment: Mapping[str, str]) -> str:
     return ""
 
 
-def uses_own_sandbox(environment: Mapping[str, str]) -> bool:
-    """Whether the person's settings switch Claude Code's own sandbox on."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        return bool(
-            json.loads((launch.config_folder(environment) / "settings.json").read_bytes())["sandbox"]["enabled"]
-        )
-    return False
-
-
 def has_conversation(environment: Mapping[str, str], conversation_id: str) -> bool:
-    return any(launch.config_folder(environment).glob(f"projects/*/{conversation_id}.jsonl"))
+    return any(user_folder("claude", environment).glob(f"projects/*/{conversation_id}.jsonl"))
 
 
 def shows_prompt(environment: Mapping[str, str], pid: int) -> bool:
     """Whether that Claude Code is past its opening questions. It then writes its status to a file."""
     with suppress(OSError):
-        return b'"status"' in (launch.config_folder(environment) / f"sessions/{pid}.json").read_bytes()
+        return b'"status"' in (user_folder("claude", environment) / f"sessions/{pid}.json").read_bytes()
     return False
 
 
