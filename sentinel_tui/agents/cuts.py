@@ -31,6 +31,8 @@ class Cuts(Struct, frozen=True):
 
 _CLAUDE_MARK = rf"\s{{1,2}}{_ELLIPSIS} \[\d+ characters truncated\] {_ELLIPSIS}\s{{1,2}}"
 CLAUDE_CUTS = Cuts(_CLAUDE_MARK, _CLAUDE_MARK)
+_CODEX_MARK = r"…\d+ (?:tokens|chars) truncated…"
+CODEX_CUTS = Cuts(_CODEX_MARK, _CODEX_MARK)
 GEMINI_CUTS = Cuts(rf"{_AFTER_A_LONG_LINE} \[truncated\]")
 OPENCODE_CUTS = Cuts(
     # A read, or a search.

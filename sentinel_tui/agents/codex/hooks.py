@@ -96,7 +96,7 @@ class Hooks:
         """An error from an MCP server that Codex reaches by URL passes neither a hook nor the relay."""
         replacement = self.has_url_server and self._transcript.without_secrets(self._host.redact)
         if replacement:
-            self._host.notify("A tool's error held a secret. Sentinel interrupts Codex to blank it, and then goes on.")
+            self._host.notify("A tool's error may hold a secret. Sentinel interrupts Codex, blanks it and goes on.")
             self._replace_turns(replacement)
         return bool(replacement)
 

@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
 from sentinel_tui.agents.blanks import with_texts
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.cuts import CODEX_CUTS
 from sentinel_tui.agents.prompt_bound import IMAGE_TOKENS
 
 INSTRUCTION_TOKENS = 12_000
@@ -46,6 +48,7 @@ class Transcript:
         self._items: list[tuple[str, Message]] = []
         """Each with its turn, from the start of the last turn that had a reply."""
         self._sent_items = 0
+        self._has_new_mcp_error = False
 
     @property
     def most_tokens(self) -> int:
@@ -57,7 +60,10 @@ class Transcript:
         return results
 
     def without_secrets(self, redact: Callable[[str], str]) -> Replacement | None:
-        """None unless a result that the model has yet to get holds a secret."""
+        """None unless a result that the model has yet to get holds a secret, or may hold part of one."""
+        if self._has_new_mcp_error:
+            # Any other result was blanked before Codex cut it.
+            redact, self._has_new_mcp_error = partial(CODEX_CUTS.blanked, redact=redact), False
         items, first_turn = list(self._items), None
         for place in range(self._sent_items, len(items)):
             turn, item = items[place]
@@ -91,6 +97,7 @@ class Transcript:
         self._turn, self._items, self._sent_items = "", [], 0
         for line in _inherited_lines(path):
             self._read_line(line)
+        self._has_new_mcp_error = False
 
     def _read_line(self, line: bytes) -> None:
         text, images = re.subn(_IMAGE, b'""', line)
@@ -107,6 +114,8 @@ class Transcript:
                 self._sent_items = len(self._items)
             case {"type": "event_msg", "payload": {"type": "task_started", "turn_id": str(turn)}}:
                 self._turn = turn
+            case {"type": "event_msg", "payload": {"item": {"type": "McpToolCall", "status": "failed"}}}:
+                self._has_new_mcp_error = True
             case {"type": "compacted"}:
                 self._counted_tokens = INSTRUCTION_TOKENS + images * IMAGE_TOKENS
                 self._added_bytes = len(text)

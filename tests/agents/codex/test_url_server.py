@@ -1,6 +1,7 @@
 """An MCP server that Codex reaches by URL, against its real program. Only the model is scripted."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,8 +13,9 @@ from tests.agents.tiny_mcp_server import answer
 
 pytestmark = pytest.mark.third_party
 
+LONG_ENOUGH_TO_CUT = f"tool refused {SECRET} " + SECRET * 3_000 + "end"
 FAILURES = {
-    "tool": (200, {"result": {"isError": True, "content": [{"type": "text", "text": f"tool refused {SECRET}"}]}}),
+    "tool": (200, {"result": {"isError": True, "content": [{"type": "text", "text": LONG_ENOUGH_TO_CUT}]}}),
     "protocol": (200, {"error": {"code": -32000, "message": f"protocol refused {SECRET}"}}),
     "http": (500, {"page": f"http refused {SECRET}"}),
 }
@@ -58,6 +60,7 @@ async def test_a_secret_in_its_error_is_blanked_and_the_turn_goes_on(rig, url, h
         await driver.turn("more")
     assert not any(SECRET.encode() in each.raw for each in rig.server.requests)
     last = rig.server.requests[-1].raw.decode()
+    assert re.search(r"[^\w]…\d+ tokens truncated…[^\w]", last)
     assert [last.count(f"{name} refused [secret]") for name in FAILURES] == [1, 1, 1]
     assert [each.text for each in rig.server.requests[-1].request.messages].count("the task") == 1
     assert endings(driver) == ["done", "done"]
