@@ -16,6 +16,7 @@ from sentinel_tui.sandbox.walls import Wall
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 if TYPE_CHECKING:
+    from sentinel_tui.sandbox.network.uv_logins import Logins
     from sentinel_tui.sandbox.sealed_temp import SealedTemp
     from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
 
@@ -60,7 +61,7 @@ class Network(Protocol):
     def variables(self, mark: str, profile: SandboxProfile, environment: Mapping[str, str]) -> dict[str, str]:
         """What sends the command to the proxy, or nothing if it does not use one. `begin` or `end` must follow."""
 
-    async def begin(self, mark: str, profile: SandboxProfile, *, is_traced: bool) -> None: ...
+    async def begin(self, mark: str, profile: SandboxProfile, logins: "Logins", *, is_traced: bool) -> None: ...
 
     def end(self, mark: str) -> set[Denial]:
         """Returns the denials that need no card, since the session was asked while the command ran."""

@@ -13,7 +13,7 @@ class CommandVariables:
     """`kept` are the person's variables that the command may see. `added` are Sentinel's, which override them."""
 
     def __init__(self, environment: Mapping[str, str], profile: SandboxProfile, mark: str) -> None:
-        if profile.is_sealed and not profile.network:
+        if not profile.network:
             environment = with_bare_addresses(environment, profile.revealed)
         self.kept = without_secrets(environment, profile.revealed, network=profile.network)
         self.added = {COMMAND_MARK: mark}

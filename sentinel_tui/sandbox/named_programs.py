@@ -105,6 +105,8 @@ class NamedPrograms:
 
     def _is_file_of(self, program: Program, start: Start) -> bool:
         wanted, name = _name(program.words[0]), _name(start.path)
+        if wanted == "uvx" and _is_uv_for_uvx(start):
+            return self._is_installed(start.path)
         if name == wanted:
             return self._is_installed(start.path) or _is_spelled(program, start.path)
         if name not in _INTERPRETERS or not start.arguments or not self._is_installed(start.path):
@@ -167,6 +169,8 @@ def _is_helper(program: Program, arguments: tuple[str, ...], start: Start) -> bo
     # rustup drops a leading `+toolchain`.
     if name == owner and owner in _SHIMMED and start.arguments == tuple(word for word in arguments if word[:1] != "+"):
         return True
+    if owner == "uvx" and _is_uv_for_uvx(start):
+        return start.arguments[2:] == arguments
     if name == owner and _POSTGRES_CLIENT.fullmatch(start.path) and start.arguments == arguments:
         return True
     if owner in _USES_GIT and _GIT.fullmatch(name):
@@ -176,6 +180,11 @@ def _is_helper(program: Program, arguments: tuple[str, ...], start: Start) -> bo
     if owner in ("mvnw", "gradlew", "gradle") and name in ("java", "mvn"):
         return name == "mvn" or any(_JVM_BUILD_TOOL.search(word) for word in start.arguments)
     return False
+
+
+def _is_uv_for_uvx(start: Start) -> bool:
+    """uvx does nothing but become this."""
+    return _name(start.path) == "uv" and start.arguments[:2] == ("tool", "uvx")
 
 
 def _name(path: str) -> str:

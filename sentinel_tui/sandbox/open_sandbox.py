@@ -30,6 +30,8 @@ from sentinel_tui.sandbox.held_installs import HeldInstalls
 from sentinel_tui.sandbox.launcher import has_started
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.mount_table import MountTable
+from sentinel_tui.sandbox.network.connection import LOCALHOST
+from sentinel_tui.sandbox.network.uv_logins import Logins, UvLogins
 from sentinel_tui.sandbox.network.variables import preload_file, preload_variable
 from sentinel_tui.sandbox.paused_git import Line, disarm_paused, risky_lines
 from sentinel_tui.sandbox.profile import SandboxProfile
@@ -57,6 +59,7 @@ class _Running(NamedTuple):
     rules: WriteRules | None
     """None for a command that is not traced."""
     hidden_in_history: list[str]
+    logins: Logins
 
 
 class OpenSandbox:
@@ -102,6 +105,7 @@ class OpenSandbox:
         """The paths that the agent's file tools have written since the last sealed command."""
         self._history = hidden_history.HiddenHistory(locations, environment, session_tmp.folder)
         self._exclusions = GitExclusions(git, planner, session_tmp.folder)
+        self._uv_logins = UvLogins(locations, environment, session_tmp.folder)
         self.installs = HeldInstalls(self.tracer, self.lineage)
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="sandbox")
         self._sweeper: asyncio.Task[None] | None = None
@@ -131,7 +135,9 @@ class OpenSandbox:
             self.broker.listen()
             if not self._is_closed and (self._sweeper is None or self._sweeper.done()):
                 self._sweeper = asyncio.create_task(self._keep_sweeping())
-            await self.network.begin(mark, profile, is_traced=self.is_tracing and trace_folder is not None)
+            running = self._running.get(mark)  # It is gone if the sandbox has closed meanwhile.
+            if running:
+                await self.network.begin(mark, profile, running.logins, is_traced=running.rules is not None)
         except BaseException:
             # The caller never learns the mark, so it cannot call `leave`.
             self.network.end(mark)
@@ -246,7 +252,7 @@ class OpenSandbox:
             limits = seal.start(mounts, str(cwd))
             variables.add_seal(seal.variables)
             self._paused[mark] = risky_lines(self._git_folders())
-        self._connect_proxy(mark, profile, mounts, variables)
+        logins = self._connect_proxy(mark, profile, str(cwd), mounts, variables)
         variables.add_git_settings(
             is_traced=is_traced, hides_history=bool(hidden_in_history), excludes_file=excludes_file
         )
@@ -267,7 +273,7 @@ class OpenSandbox:
             ports=profile.host_ports,
             dropped=self._environment.keys() - variables.kept.keys(),
         )
-        self._running[mark] = _Running(command, profile, confinement, rules, hidden_in_history)
+        self._running[mark] = _Running(command, profile, confinement, rules, hidden_in_history, logins)
         return SandboxedCommand(
             argv=list(argv),
             environment=variables.merged(),
@@ -312,14 +318,19 @@ class OpenSandbox:
         return self._share(mounts, self._exclusions.excludes_file(mounts, profile, mark), "git-exclusions")
 
     def _connect_proxy(
-        self, mark: str, profile: SandboxProfile, mounts: MountTable, variables: CommandVariables
-    ) -> None:
+        self, mark: str, profile: SandboxProfile, cwd: str, mounts: MountTable, variables: CommandVariables
+    ) -> Logins:
         added = self.network.variables(mark, profile, variables.merged())
-        if added:
-            if profile.proxies_loopback:
-                added |= {"no_proxy": "", "NO_PROXY": ""}
-            preload = self._share(mounts, preload_file(self.session_tmp.folder), ".proxy.cjs")
-            variables.added.update(added | preload_variable(preload, variables.merged()))
+        if not added:
+            return Logins()
+        logins = self._uv_logins.for_command(profile, cwd)
+        if logins.tls:
+            added["SSL_CERT_FILE"] = self._share(mounts, logins.tls.bundle, ".trusted.crt")
+        if profile.proxies_loopback or any(each.host == LOCALHOST for each in logins.indexes):
+            added |= {"no_proxy": "", "NO_PROXY": ""}
+        preload = self._share(mounts, preload_file(self.session_tmp.folder), ".proxy.cjs")
+        variables.added.update(added | preload_variable(preload, variables.merged()))
+        return logins
 
     def _connect_broker(
         self, mark: str, profile: SandboxProfile, mounts: MountTable, variables: CommandVariables

@@ -18,6 +18,7 @@ from sentinel_tui.sandbox.network.connection import (
 from sentinel_tui.sandbox.network.proxy import Route, Target, serve_client
 from sentinel_tui.sandbox.network.streams import Stream, Tasks, dial
 from sentinel_tui.sandbox.network.upstream import upstream_for
+from sentinel_tui.sandbox.network.uv_logins import Logins
 from sentinel_tui.sandbox.profile import SandboxProfile
 
 MAX_CLIENTS = 256
@@ -59,11 +60,13 @@ class Egress:
         self._tasks = Tasks()
         self._slots = asyncio.Semaphore(MAX_CLIENTS)
         self._granted_ports: dict[str, Collection[int]] = {}
+        self._logins: dict[str, Logins] = {}
         self._unasked: set[str] = set()
         self._asked_ports: dict[str, set[int]] = {}
         self._endings: dict[str, asyncio.Event] = {}
 
-    def begin(self, mark: str, profile: SandboxProfile) -> None:
+    def begin(self, mark: str, profile: SandboxProfile, logins: Logins) -> None:
+        self._logins[mark] = logins
         self._granted_ports[mark] = profile.host_ports
         if profile.network:
             self._unasked.add(mark)
@@ -73,6 +76,7 @@ class Egress:
     def end(self, mark: str) -> set[Denial]:
         """Withdraws the command's questions. Returns the host's ports that the session was asked about."""
         self._granted_ports.pop(mark, None)
+        self._logins.pop(mark, None)
         if mark in self._endings:
             self._endings.pop(mark).set()
         return {Denial("port", str(port)) for port in self._asked_ports.pop(mark, ())}
@@ -134,13 +138,13 @@ class Egress:
 
     async def _serve_client(self, client: socket.socket, origin_of: FindOrigin) -> None:
         loop, reader = asyncio.get_running_loop(), _ClientReader()
+        writers: list[asyncio.StreamWriter] = []
         try:
             find_origin = partial(origin_of, client)
-            transport, protocol = await loop.connect_accepted_socket(
-                lambda: asyncio.StreamReaderProtocol(reader), client
-            )
-            stream = Stream(reader, asyncio.StreamWriter(transport, protocol, reader, loop))
-            await serve_client(stream, partial(self._reach, find_origin, reader.gone))
+            # Only a writer from this callback is the server's end to `start_tls`.
+            protocol = asyncio.StreamReaderProtocol(reader, lambda _, writer: writers.append(writer))
+            await loop.connect_accepted_socket(lambda: protocol, client)
+            await serve_client(Stream(reader, writers[0]), partial(self._reach, find_origin, reader.gone))
         finally:
             self._slots.release()
 
@@ -148,7 +152,15 @@ class Egress:
         host, port = target.host, target.port
         if host == LOCALHOST and self._own_server and (own := await self._own_server(port)):
             return Route(own)
-        answer = await self.ask(await asyncio.to_thread(find_origin), host, port, gone)
+        origin = await asyncio.to_thread(find_origin)
+        route = await self._route(target, await self.ask(origin, host, port, gone))
+        # The git that uv starts counts as that program too.
+        if origin and origin.program and origin.process == "uv" and origin.mark in self._logins:
+            return route._replace(logins=self._logins[origin.mark].at(host, port, has_tls=target.is_tunnel))
+        return route
+
+    async def _route(self, target: Target, answer: ConnectionAnswer) -> Route:
+        host, port = target.host, target.port
         upstream = None
         if not is_local(host):
             upstream = upstream_for(self._environment, "https" if target.is_tunnel else "http", host, port)

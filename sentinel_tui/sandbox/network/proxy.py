@@ -12,9 +12,11 @@ from sentinel_tui.sandbox.network.addresses import Refused, valid_host
 from sentinel_tui.sandbox.network.connection import host_target
 from sentinel_tui.sandbox.network.streams import CHUNK, Stream, join
 from sentinel_tui.sandbox.network.upstream import Upstream
+from sentinel_tui.sandbox.network.uv_logins import Logins
 
 MAX_HEAD_BYTES = 1 << 16
 _FOR_ONE_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"upgrade", b"host"}
+_ESTABLISHED = h11.Response(status_code=200, reason="Connection established", headers=[])
 _Headers = list[tuple[bytes, bytes]]
 
 
@@ -28,6 +30,8 @@ class Route(NamedTuple):
     stream: Stream
     through: Upstream | None = None
     """The proxy at the stream's other end, where it is not the target itself."""
+    logins: Logins = Logins()
+    """For this target, where the client is uv itself."""
 
 
 Reach = Callable[[Target], Awaitable[Route]]
@@ -71,7 +75,9 @@ async def _serve_request(client: _Peer, reach: Reach) -> bool:
     try:
         route = await reach(target)
         with closing(route.stream):
-            if target.is_tunnel:
+            if target.is_tunnel and route.logins.indexes:
+                await _tunnel_with_login(client, target, route)
+            elif target.is_tunnel:
                 await _tunnel(client, route.stream)
             else:
                 await _forward(client, request, route)
@@ -116,9 +122,24 @@ async def _fail(client: _Peer, status: int, reason: str, text: str) -> None:
 
 
 async def _tunnel(client: _Peer, far: Stream) -> None:
-    await client.send(h11.Response(status_code=200, reason="Connection established", headers=[]))
+    await client.send(_ESTABLISHED)
     await far.send(client.http.trailing_data[0])
     await join(client.stream, far)
+
+
+async def _tunnel_with_login(client: _Peer, target: Target, route: Route) -> None:
+    """Serves one request. The login leaves only once the index has shown a certificate that the person trusts."""
+    tls = route.logins.tls
+    assert tls
+    await route.stream.writer.start_tls(tls.to_index, server_hostname=target.host)
+    await client.send(_ESTABLISHED)
+    await client.stream.writer.start_tls(tls.to_uv)
+    inner = _Peer(client.stream, h11.SERVER)
+    request = await inner.receive()
+    if isinstance(request, h11.Request) and request.target.startswith(b"/") and request.target.isascii():
+        host = host_target(target.host, None if target.port == 443 else target.port)
+        url = f"https://{host}{request.target.decode()}"
+        await _forward(inner, h11.Request(method=request.method, target=url, headers=request.headers), route)
 
 
 async def _forward(client: _Peer, request: h11.Request, route: Route) -> None:
@@ -128,6 +149,9 @@ async def _forward(client: _Peer, request: h11.Request, route: Route) -> None:
     path = url._replace(scheme="", netloc="", path="", fragment="").geturl()
     path = (url.path or "/") + path
     headers = [(b"Host", host.encode()), *_passed_on(request.headers.raw_items()), (b"Connection", b"close")]
+    if route.logins.indexes and request.method in (b"GET", b"HEAD"):
+        headers = [header for header in headers if header[0].lower() != b"authorization"]
+        headers.append((b"Authorization", route.logins.authorization(url.path)))
     if route.through:
         path = f"http://{host}{path}"
         headers += route.through.login_headers()
@@ -141,6 +165,8 @@ async def _forward(client: _Peer, request: h11.Request, route: Route) -> None:
         if not isinstance(response, h11.Response):
             raise ConnectionResetError("it closed the connection")
         headers = _passed_on(response.headers.raw_items())
+        if url.scheme == "https":
+            headers.append((b"Connection", b"close"))
         await client.send(h11.Response(status_code=response.status_code, reason=response.reason, headers=headers))
         await _copy_body(server, client)
     finally:

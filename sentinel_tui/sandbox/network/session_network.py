@@ -14,6 +14,7 @@ from sentinel_tui.sandbox.network.held_connects import HeldConnects, listen_insi
 from sentinel_tui.sandbox.network.port_forward import PortForwards
 from sentinel_tui.sandbox.network.servers import Servers
 from sentinel_tui.sandbox.network.streams import Stream, Tasks, dial
+from sentinel_tui.sandbox.network.uv_logins import Logins
 from sentinel_tui.sandbox.network.variables import proxy_variables
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sockets import clients_of, listening_ports
@@ -57,9 +58,9 @@ class SessionNetwork:
             self._unserved.append(self._listeners[pid])
         return proxy_variables(self._listeners[pid].getsockname()[1], environment)
 
-    async def begin(self, mark: str, profile: SandboxProfile, *, is_traced: bool) -> None:
+    async def begin(self, mark: str, profile: SandboxProfile, logins: Logins, *, is_traced: bool) -> None:
         self._loop = asyncio.get_running_loop()
-        self._egress.begin(mark, profile)
+        self._egress.begin(mark, profile, logins)
         while self._unserved:
             self._tasks.start(self._egress.accept_clients(self._unserved.pop(), self._origin_of))
         self._servers.begin(mark)

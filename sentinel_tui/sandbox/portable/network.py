@@ -15,6 +15,7 @@ from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.lineage import Lineage, Origin
 from sentinel_tui.sandbox.network.connection import LOOPBACK_ADDRESSES, ConnectionCallback
 from sentinel_tui.sandbox.network.egress import Egress
+from sentinel_tui.sandbox.network.uv_logins import Logins
 from sentinel_tui.sandbox.network.variables import proxy_variables
 from sentinel_tui.sandbox.portable.commands import Commands
 from sentinel_tui.sandbox.profile import SandboxProfile
@@ -65,8 +66,8 @@ class PortableNetwork:
             return 0
         return RELAY_PORT if self._is_relayed else int(self._listeners[mark].getsockname()[1])
 
-    async def begin(self, mark: str, profile: SandboxProfile, *, is_traced: bool) -> None:
-        self._egress.begin(mark, profile)
+    async def begin(self, mark: str, profile: SandboxProfile, logins: Logins, *, is_traced: bool) -> None:
+        self._egress.begin(mark, profile, logins)
         if mark in self._listeners:
             serving = self._egress.accept_clients(self._listeners[mark], partial(self._origin_of, mark))
             self._accepting[mark] = asyncio.create_task(serving)
