@@ -1,11 +1,11 @@
 """A file that is in conflict with an undo, and the person's choices for it."""
 
-import io
 import re
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Literal
 
+from sentinel_tui.checkpoints.line_diff import split_lines
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.trees import Entry
 
@@ -48,7 +48,7 @@ class ConflictFile:
     """What the person last saved in the editor. It stands in for the choices."""
 
     def compare(self, kept: bytes, taken: bytes) -> None:
-        self.lines, other = _lines(kept), _lines(taken)
+        self.lines, other = split_lines(kept), split_lines(taken)
         opcodes = SequenceMatcher(None, self.lines, other).get_opcodes()
         differing = [opcode[1:] for opcode in opcodes if opcode[0] != "equal"]
         if differing:
@@ -90,7 +90,7 @@ class ConflictFile:
         """The number of the first line with a marker that is not the file's own, such as a heading's underline."""
         own = {line.rstrip() for line in self.lines or ()}
         own.update(line.rstrip() for hunk in self.hunks for line in hunk.taken)
-        numbered = enumerate(_lines(self.contents()), 1)
+        numbered = enumerate(split_lines(self.contents()), 1)
         return next((number for number, line in numbered if _MARKER.match(line) and line.rstrip() not in own), None)
 
     def check_settled(self) -> None:
@@ -102,7 +102,3 @@ def _chosen(hunk: ConflictHunk, ending: bytes) -> list[bytes]:
     if hunk.choice:
         return {"keep": hunk.kept, "take": hunk.taken, "both": hunk.kept + hunk.taken}[hunk.choice]
     return [b"<<<<<<< keep", *hunk.kept, b"=======", *hunk.taken, b">>>>>>> take back" + ending]
-
-
-def _lines(data: bytes) -> list[bytes]:
-    return io.BytesIO(data).readlines()

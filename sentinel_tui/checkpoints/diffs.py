@@ -1,7 +1,6 @@
 """Edits as a person reads them: changed files with line counts, and a unified diff."""
 
 import difflib
-import io
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import chunked_diffs
+from sentinel_tui.checkpoints.line_diff import split_lines, without_common_ends
 from sentinel_tui.checkpoints.records import Change, HistoryError
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import IGNORED_FOLDER, Edit, Entry, Trees, is_kind, join
@@ -129,23 +129,10 @@ def _count(store: HistoryStore, edit: Edit) -> tuple[int, int]:
         before, after = ends
     else:
         return chunked_diffs.count_lines(store, edit)
-    old, new = _without_common_ends(_lines(before), _lines(after))
-    marks = [line[:1] for line in _hunks(store, edit, old, new)]
+    old, new = split_lines(before), split_lines(after)
+    olds, news = without_common_ends(old, new, range(len(old)), range(len(new)))
+    marks = [line[:1] for line in _hunks(store, edit, old[olds.start : olds.stop], new[news.start : news.stop])]
     return marks.count(b"+"), marks.count(b"-")
-
-
-def _lines(data: bytes) -> list[bytes]:
-    return io.BytesIO(data).readlines()
-
-
-def _without_common_ends(old: list[bytes], new: list[bytes]) -> tuple[list[bytes], list[bytes]]:
-    start, shortest = 0, min(len(old), len(new))
-    while start < shortest and old[start] == new[start]:
-        start += 1
-    end = 0
-    while end < shortest - start and old[-1 - end] == new[-1 - end]:
-        end += 1
-    return old[start : len(old) - end], new[start : len(new) - end]
 
 
 def _hunks(store: HistoryStore, edit: Edit, old: list[bytes], new: list[bytes]) -> list[bytes]:
@@ -161,7 +148,7 @@ def _hunks(store: HistoryStore, edit: Edit, old: list[bytes], new: list[bytes]) 
 
 def _without_header(diff: bytes) -> list[bytes]:
     _, mark, rest = diff.partition(b"\n@@")
-    return _lines(mark[1:] + rest)
+    return split_lines(mark[1:] + rest)
 
 
 def _quoted(path: str) -> str:
@@ -207,7 +194,7 @@ def _body(root: Path, store: HistoryStore, edit: Edit) -> str:
         lines = _without_header(chunked_diffs.compare(store, edit))
     else:
         before, after = _contents(store, edit)
-        lines = _hunks(store, edit, _lines(before), _lines(after))
+        lines = _hunks(store, edit, split_lines(before), split_lines(after))
     if not lines:
         return ""
     old = new = "/dev/null"

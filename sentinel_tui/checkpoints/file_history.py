@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sentinel_tui.checkpoints import line_history
 from sentinel_tui.checkpoints.diffs import is_binary
+from sentinel_tui.checkpoints.line_diff import split_lines
 from sentinel_tui.checkpoints.line_history import Lines, TrackedLine
 from sentinel_tui.checkpoints.merged_changes import Merge, merged_id
 from sentinel_tui.checkpoints.records import UNDO_KINDS, Checkpoint
@@ -89,7 +90,7 @@ def text_of(store: HistoryStore, entry: Entry | None, read: Read) -> bytes | Non
 
 def untracked(data: bytes | None) -> Lines | None:
     """Its lines, with no authors."""
-    return None if data is None else list(map(TrackedLine, line_history.split(data)))
+    return None if data is None else list(map(TrackedLine, split_lines(data)))
 
 
 def replay(store: HistoryStore, touches: Sequence[Touch], merges: Mapping[str, Merge], read: Read) -> FileState:

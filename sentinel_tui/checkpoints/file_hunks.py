@@ -208,8 +208,7 @@ def describe(
     binary: bool = False,
     private: bool = False,
 ) -> ChangedFile:
-    modes = [git_mode(entry) if entry and entry.kind != "uncovered" else "" for entry in (old, new)]
-    facts = (*counts, binary, private, modes[0], modes[1])
+    facts = (*counts, binary, private, git_mode(new) if new and new.kind != "uncovered" else "")
     if old is None:
         return ChangedFile(path, "added", "", *facts)
     if new is None:

@@ -15,6 +15,13 @@ from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.checkpoints.trees import Entry
 from sentinel_tui.repo import size_limits
 
+IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
+"""How a write fails when the path is not what the undo expected."""
+
+
+def is_real_folder(location: str) -> bool:
+    return os.path.isdir(location) and not os.path.islink(location)
+
 
 @contextmanager
 def open_folder(root: Path, names: Iterable[str]) -> Iterator[int]:

@@ -14,6 +14,7 @@ from sentinel_tui.checkpoints.git_branch_settings import BranchSettings, branch_
 from sentinel_tui.checkpoints.git_repository import (
     OBJECT_ID,
     REMOTES,
+    SUBMODULE_MODE,
     SYMBOLIC,
     GitRepository,
     IndexEntry,
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 MAX_NAMED_PATHS = 3
 MAX_SUMMARY = 8
-_SUBMODULE = "160000"
 
 
 class GitSide(Struct, frozen=True, omit_defaults=True):
@@ -53,9 +53,13 @@ class GitSide(Struct, frozen=True, omit_defaults=True):
     stashed: tuple[str, ...] = ()
     """The files that a step put into the stash entries that it made, from the repository's top."""
 
+    def tips(self) -> list[str]:
+        """The objects that its refs, and a detached HEAD, name."""
+        return [value for value in (self.head, *self.refs.values()) if OBJECT_ID.fullmatch(value)]
+
     def named_objects(self) -> Iterator[str]:
         """What its refs, stash and operation name. An operation's text may also hold ids of no object."""
-        yield from (value for value in (self.head, *self.refs.values()) if OBJECT_ID.fullmatch(value))
+        yield from self.tips()
         yield from (entry.id for entry in self.stash)
         for text in self.operation.values():
             yield from OBJECT_ID.findall(text)
@@ -64,7 +68,7 @@ class GitSide(Struct, frozen=True, omit_defaults=True):
         """Each path in its index, with the id of what is staged there."""
         for path, stages in self.index.items():
             for entry in stages:
-                if entry.mode != _SUBMODULE and entry.flag != "intent-to-add":
+                if entry.mode != SUBMODULE_MODE and entry.flag != "intent-to-add":
                     yield path, entry.id
 
 
@@ -157,7 +161,7 @@ def _remotes_with_new_commits(new: GitRepository, old_refs: dict[str, str]) -> d
 
 def commits_made(change: GitChange, old: GitRepository, live: GitRepository) -> tuple[str, ...]:
     """The commits that the change's refs gained, other than those that already existed or were fetched."""
-    tips = [value for value in (change.after.head, *change.after.refs.values()) if OBJECT_ID.fullmatch(value)]
+    tips = change.after.tips()
     if not tips:
         return ()
     known = {value for value in old.refs().values() if OBJECT_ID.fullmatch(value)} | old.remote_tips()

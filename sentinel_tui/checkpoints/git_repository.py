@@ -12,6 +12,7 @@ from sentinel_tui.repo.git import own_git_folder, run_git
 
 SYMBOLIC = "ref: "
 """Begins the value of a symbolic ref, such as a HEAD that is on a branch."""
+SUBMODULE_MODE = "160000"
 STASH = "refs/stash"
 REMOTES = "refs/remotes/"
 OPERATION_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "MERGE_AUTOSTASH")
@@ -210,6 +211,11 @@ def lines(output: str) -> list[str]:
 
 def as_input(items: Iterable[str]) -> str:
     return "".join(f"{item}\n" for item in items)
+
+
+def as_path_list(paths: Iterable[str]) -> str:
+    """For git's `-z --stdin`."""
+    return "".join(f"{path}\0" for path in paths)
 
 
 def _flag(tag: str) -> str:

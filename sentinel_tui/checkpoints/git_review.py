@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sentinel_tui.checkpoints.databases import SIDE_FILES
 from sentinel_tui.checkpoints.git_changes import GitChange, GitSide, ref_in_words
 from sentinel_tui.checkpoints.git_checkout import Checkout, top_of_git_folder
 from sentinel_tui.checkpoints.git_content import (
@@ -31,7 +32,6 @@ from sentinel_tui.repo.paths import parents, within_any
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.history import History
 
-_DATABASE_SIDE_FILES = ("-wal", "-shm", "-journal")
 _NOTE_NAME = re.compile(r"([0-9a-f]{2}/)*[0-9a-f]{30,64}")
 _INDEX = ""
 """Stands for the commit of a version that is only staged."""
@@ -189,7 +189,7 @@ class GitReview:
 
     def _is_data(self, path: str) -> bool:
         folder, name = os.path.split(path)
-        if self._is_built(path) or is_by_product(name) or name.endswith(_DATABASE_SIDE_FILES):
+        if self._is_built(path) or is_by_product(name) or name.endswith(SIDE_FILES):
             return False
         if not folder:
             return True
@@ -253,7 +253,7 @@ class GitReview:
             before = change.before
             if before.head != change.after.head:
                 return before.tip
-            branch = before.head.removeprefix("ref: ")
+            branch = before.head.removeprefix(SYMBOLIC)
             if branch in before.refs:
                 return before.refs[branch]
         return "HEAD"

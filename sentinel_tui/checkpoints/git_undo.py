@@ -22,7 +22,7 @@ from sentinel_tui.checkpoints.git_changes import (
     tip_of,
 )
 from sentinel_tui.checkpoints.git_packs import restore_objects
-from sentinel_tui.checkpoints.git_repository import OBJECT_ID, REMOTES, SYMBOLIC, GitRepository, lines
+from sentinel_tui.checkpoints.git_repository import REMOTES, SYMBOLIC, GitRepository, lines
 from sentinel_tui.checkpoints.records import Conflict
 from sentinel_tui.checkpoints.trees import within
 from sentinel_tui.repo.git import own_git_folder
@@ -279,7 +279,7 @@ class _Reversal:
         """Those of `commits` that the side's refs reach and the other's do not, newest first."""
         if not commits:
             return ()
-        return tuple(id for id in self._repository.commits(_tips(side), without=_tips(other)) if id in commits)
+        return tuple(id for id in self._repository.commits(side.tips(), without=other.tips()) if id in commits)
 
     def _shared_commits(self) -> Iterator[str]:
         """The commits that would be taken back, and that a remote or another branch or tag has."""
@@ -324,7 +324,3 @@ def _sparing_stashes(changes: Sequence[GitChange], kept: Collection[str]) -> tup
         stash = tuple(entry for entry in change.after.stash if entry not in new)
         remaining.append(replace(change, after=replace(change.after, stash=stash)))
     return remaining, sentences
-
-
-def _tips(side: GitSide) -> list[str]:
-    return [value for value in (side.head, *side.refs.values()) if OBJECT_ID.fullmatch(value)]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sentinel_tui.checkpoints.git_branch_settings import write_branch_settings
 from sentinel_tui.checkpoints.git_changes import GitChange, GitSide, ref_in_words, same_content
-from sentinel_tui.checkpoints.git_repository import STASH, SYMBOLIC, GitRepository, IndexEntry, StashEntry
+from sentinel_tui.checkpoints.git_repository import STASH, SYMBOLIC, GitRepository, IndexEntry, StashEntry, as_path_list
 from sentinel_tui.checkpoints.records import HistoryError
 
 _REASON = ("-m", "sentinel: undo or redo")
@@ -106,7 +106,7 @@ def _write_index(repository: GitRepository, before: GitSide, after: GitSide) -> 
         empty = Path(name)
         repository.run("update-index", "-z", "--index-info", stdin="".join(rows), work_tree=empty)
         for flag, paths in flagged.items():
-            repository.run("update-index", f"--{flag}", "-z", "--stdin", stdin=_joined(paths), work_tree=empty)
+            repository.run("update-index", f"--{flag}", "-z", "--stdin", stdin=as_path_list(paths), work_tree=empty)
         if intended:
             _intend_to_add(repository, {path: due[path][0] for path in intended}, empty)
     if status:
@@ -119,9 +119,9 @@ def _intend_to_add(repository: GitRepository, entries: dict[str, IndexEntry], em
     for path, entry in entries.items():
         (empty / path).parent.mkdir(parents=True, exist_ok=True)
         (empty / path).touch(int(entry.mode, 8) & 0o777 | 0o600)
-    repository.run("update-index", "--force-remove", "-z", "--stdin", stdin=_joined(list(entries)), work_tree=empty)
+    repository.run("update-index", "--force-remove", "-z", "--stdin", stdin=as_path_list(entries), work_tree=empty)
     options = ("--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul")
-    repository.run("--literal-pathspecs", "add", *options, stdin=_joined(list(entries)), work_tree=empty)
+    repository.run("--literal-pathspecs", "add", *options, stdin=as_path_list(entries), work_tree=empty)
 
 
 def _write_stash(repository: GitRepository, before: tuple[StashEntry, ...], after: tuple[StashEntry, ...]) -> None:
@@ -152,7 +152,3 @@ def _write_operation(repository: GitRepository, before: dict[str, str], after: d
             path.unlink()
             with suppress(OSError):  # git takes even an empty folder for a rebase in progress
                 os.removedirs(path.parent)
-
-
-def _joined(paths: list[str]) -> str:
-    return "".join(f"{path}\0" for path in paths)

@@ -60,7 +60,6 @@ class ChangedFile(Struct, frozen=True):
     binary: bool = False
     private: bool = False
     """Ignored or secret, so its contents are never shown."""
-    old_mode: str = ""
     mode: str = ""
     """As git writes it, such as `100755`. Empty where there is no file."""
     worktree: str = ""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from sentinel_tui.checkpoints.files import is_real_folder
 from sentinel_tui.checkpoints.watcher import Dirty, Watcher
 from sentinel_tui.repo.classify import GENERATED, TOOL_FOLDERS
 
@@ -43,7 +44,7 @@ class IgnoredDirScanner:
                 return True
             if is_folder and dirty is not None:
                 there = (name for name in dirty if os.path.lexists(f"{location}/{name}"))
-                waiting += ((f"{path}/{name}", _is_folder(f"{location}/{name}"), dirty[name]) for name in there)
+                waiting += ((f"{path}/{name}", is_real_folder(f"{location}/{name}"), dirty[name]) for name in there)
             elif is_folder and entries_left > 0:
                 self._watcher.watch(path)
                 with suppress(OSError), os.scandir(location) as entries:
@@ -51,7 +52,3 @@ class IgnoredDirScanner:
                         entries_left -= 1
                         waiting.append((f"{path}/{entry.name}", entry.is_dir(follow_symlinks=False), None))
         return False
-
-
-def _is_folder(location: str) -> bool:
-    return os.path.isdir(location) and not os.path.islink(location)

@@ -1,5 +1,6 @@
 """Finds where two lists of lines differ, in close to linear time."""
 
+import io
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,11 @@ MAX_PAIRS = 250_000
 MAX_DEPTH = 8
 
 
+def split_lines(data: bytes) -> list[bytes]:
+    """As git does: only a newline ends one."""
+    return io.BytesIO(data).readlines()
+
+
 def differences(old: Sequence[bytes], new: Sequence[bytes]) -> list[tuple[range, range]]:
     """Each range of `old`, from the top, with the range of `new` that takes its place."""
     return list(_between(old, new, range(len(old)), range(len(new)), 0))
@@ -18,7 +24,7 @@ def differences(old: Sequence[bytes], new: Sequence[bytes]) -> list[tuple[range,
 def _between(
     old: Sequence[bytes], new: Sequence[bytes], olds: range, news: range, depth: int
 ) -> Iterator[tuple[range, range]]:
-    olds, news = _without_common_ends(old, new, olds, news)
+    olds, news = without_common_ends(old, new, olds, news)
     before, after = old[olds.start : olds.stop], new[news.start : news.stop]
     if set(before).isdisjoint(after):
         if olds or news:
@@ -36,7 +42,7 @@ def _between(
         old_from, new_from = old_to + 1, new_to + 1
 
 
-def _without_common_ends(old: Sequence[bytes], new: Sequence[bytes], olds: range, news: range) -> tuple[range, range]:
+def without_common_ends(old: Sequence[bytes], new: Sequence[bytes], olds: range, news: range) -> tuple[range, range]:
     a, b, c, d = olds.start, olds.stop, news.start, news.stop
     while a < b and c < d and old[a] == new[c]:
         a, c = a + 1, c + 1

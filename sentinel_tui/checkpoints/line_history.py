@@ -4,11 +4,10 @@ A file is a list of all the lines that it has had, in order. A removed line stay
 checkpoint that removed it. So reverting a change only switches lines on and off, and never has to search for them.
 """
 
-import io
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sentinel_tui.checkpoints.line_diff import differences
+from sentinel_tui.checkpoints.line_diff import differences, split_lines
 from sentinel_tui.checkpoints.records import RevertedLines
 
 SUPERSEDED = -1
@@ -31,10 +30,6 @@ class TrackedLine(NamedTuple):
 Lines = list[TrackedLine]
 
 
-def split(data: bytes) -> list[bytes]:
-    return io.BytesIO(data).readlines()
-
-
 def join(texts: Sequence[bytes]) -> bytes:
     """A line that was once the last may lack its newline, and must not run into the next."""
     return b"".join([*map(ended, texts[:-1]), *texts[-1:]])
@@ -51,7 +46,7 @@ def present(lines: Lines) -> list[int]:
 
 def edited(lines: Lines, data: bytes, checkpoint: str, *, is_step: bool) -> Lines:
     """After `checkpoint` made the file `data`. A line that comes back to its place keeps its first author."""
-    places, texts = present(lines), split(data)
+    places, texts = present(lines), split_lines(data)
     result: Lines = []
     done = 0
     for olds, news in differences([lines[index].text for index in places], texts):

@@ -1,17 +1,15 @@
 """What the history needs to know of a git repository in the tree."""
 
-import hashlib
 import os
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
+from sentinel_tui.checkpoints.records import object_id, sha256_blob_id
 from sentinel_tui.repo.git import HEAD_FILES, own_git_folder, run_git
 from sentinel_tui.repo.git_index import GitIndex, index_of
 from sentinel_tui.repo.gitignore import IgnoreStack
 from sentinel_tui.repo.paths import Stamp, stamp_of
-
-_SHA256_DIGITS = 64
 
 
 class Repository:
@@ -83,10 +81,5 @@ class Repository:
 
 def is_blob_of(id: str, data: bytes) -> bool:
     """Whether git would check that blob out as these bytes, with or without converting the ends of its lines."""
-    algorithm = "sha1"
-    if len(id) == _SHA256_DIGITS:
-        algorithm = "sha256"
-    return any(
-        hashlib.new(algorithm, b"blob %d\0%s" % (len(each), each), usedforsecurity=False).hexdigest() == id
-        for each in (data, data.replace(b"\r\n", b"\n"))
-    )
+    versions = (data, data.replace(b"\r\n", b"\n"))
+    return any(id in (object_id(b"blob", each).hex(), sha256_blob_id(each)) for each in versions)

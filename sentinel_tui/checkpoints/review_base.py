@@ -9,7 +9,7 @@ from sentinel_tui.checkpoints import line_history
 from sentinel_tui.checkpoints.file_history import FileState, Version, text_of, untracked
 from sentinel_tui.checkpoints.git_conversion import LineEndings, lfs_pointer
 from sentinel_tui.checkpoints.git_repository import GitRepository
-from sentinel_tui.checkpoints.line_diff import differences
+from sentinel_tui.checkpoints.line_diff import differences, split_lines
 from sentinel_tui.checkpoints.line_history import Lines, TrackedLine
 from sentinel_tui.checkpoints.records import HistoryError, object_id
 from sentinel_tui.checkpoints.similar_files import pair_similar
@@ -59,7 +59,7 @@ class Base:
         lines = known.lines if known else untracked(text_of(self._store, entry, self.read))
         if old is None or lines is None:
             return FileState(path, entry, None, (was,))
-        return FileState(path, entry, _credited(line_history.split(old), lines), (was,))
+        return FileState(path, entry, _credited(split_lines(old), lines), (was,))
 
     def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
         return run_git(self._git_folder, *arguments, stdin=stdin).stdout

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from sentinel_tui.checkpoints.files import is_real_folder
 from sentinel_tui.checkpoints.saved_items import Role
 from sentinel_tui.repo.build_output import DEPENDENCY_CACHES, FolderKind, is_compiled, kind_in_place, not_built
 from sentinel_tui.repo.classify import CACHES
@@ -62,7 +63,7 @@ def find_generated(root: Path, ignored: Mapping[str, Before]) -> dict[str, Gener
     found: dict[str, Generated] = {}
     doubtful: dict[str, list[str]] = {}
     for path, before in ignored.items():
-        if before.kind == "folder" or _is_folder(f"{root}/{path}"):
+        if before.kind == "folder" or is_real_folder(f"{root}/{path}"):
             kind, top = tops.of(path)
         else:
             kind, top = tops.of(path.rpartition("/")[0])
@@ -84,7 +85,7 @@ def find_generated(root: Path, ignored: Mapping[str, Before]) -> dict[str, Gener
 
 def _in_ambiguous_folder(root: Path, top: str, written: Mapping[str, Before]) -> dict[str, Generated]:
     """Only what is plainly compiled goes unsaved. The rest of a bundle is saved, and shown as its folder."""
-    folders = {path for path, before in written.items() if before.kind == "folder" or _is_folder(f"{root}/{path}")}
+    folders = {path for path, before in written.items() if before.kind == "folder" or is_real_folder(f"{root}/{path}")}
     files = [path for path in written if path not in folders]
     data = set(not_built([f"{root}/{path}" for path in files]))
     found = {}
@@ -101,10 +102,6 @@ def _in_ambiguous_folder(root: Path, top: str, written: Mapping[str, Before]) ->
             role = "built"
         found.update(dict.fromkeys(folders, Generated(role, top)))
     return found
-
-
-def _is_folder(location: str) -> bool:
-    return os.path.isdir(location) and not os.path.islink(location)
 
 
 class _Tops:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from sentinel_tui.checkpoints import databases
-from sentinel_tui.checkpoints.files import SharedDrafts, copy_attributes
+from sentinel_tui.checkpoints.files import IN_THE_WAY, SharedDrafts, copy_attributes
 from sentinel_tui.checkpoints.read_only_folders import ReadOnlyFolders
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.saved_disk import Disk
@@ -16,8 +16,6 @@ from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import join
 from sentinel_tui.repo.files import flush
 from sentinel_tui.repo.paths import parents
-
-_IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
 
 
 class SavedWriter:
@@ -106,7 +104,7 @@ class SavedWriter:
                 try:
                     step(item)
                 except OSError as error:
-                    if error.errno not in _IN_THE_WAY:
+                    if error.errno not in IN_THE_WAY:
                         raise OSError(error.errno, error.strerror, item.path) from error
                     if strict and item.role != "built" and not item.is_folder:
                         raise HistoryError(f"{item.path!r} changed during the undo, so nothing was undone.") from error

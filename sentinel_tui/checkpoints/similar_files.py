@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from sentinel_tui.checkpoints import line_history
 from sentinel_tui.checkpoints.diffs import is_binary
+from sentinel_tui.checkpoints.line_diff import split_lines
 from sentinel_tui.checkpoints.trees import Entry
 
 MIN_SHARED = 0.5
@@ -34,7 +34,7 @@ def _lines(files: Mapping[str, Entry], read: Callable[[bytes], bytes]) -> dict[s
         if entry.kind == "file" and not (entry.is_chunked or entry.private):
             data = read(entry.sha)
             if data and not is_binary(data):
-                lines = set(line_history.split(data))
+                lines = set(split_lines(data))
                 found[path] = lines, sum(map(len, lines))
     return found
 

@@ -11,15 +11,13 @@ from pathlib import Path, PurePosixPath
 from sentinel_tui.checkpoints.attachment_kinds import open_kinds
 from sentinel_tui.checkpoints.attachments import AttachmentKind, bodies
 from sentinel_tui.checkpoints.durable import sync, write_atomically
-from sentinel_tui.checkpoints.files import SharedDrafts, copy_attributes, open_folder, read_entry
+from sentinel_tui.checkpoints.files import IN_THE_WAY, SharedDrafts, copy_attributes, open_folder, read_entry
 from sentinel_tui.checkpoints.read_only_folders import ReadOnlyFolders
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, Entry, same
 from sentinel_tui.repo import size_limits
 from sentinel_tui.repo.files import flush
-
-_IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
 
 
 class TreeWriter:
@@ -29,10 +27,6 @@ class TreeWriter:
         self._root = root
         self._store = store
         self._intent = store.folder / "applying"
-
-    @property
-    def interrupted(self) -> bool:
-        return self._intent.exists()
 
     def move(self, old: Commit, new: Commit) -> None:
         attached = self._attached(new)
@@ -58,7 +52,7 @@ class TreeWriter:
 
     def recover(self) -> None:
         """Rolls back a move that did not finish. A file that the person has changed since stays as it is."""
-        if not self.interrupted:
+        if not self._intent.exists():
             return
         intent = json.loads(self._intent.read_bytes())
         old, new = (self._store.commit(bytes.fromhex(intent[side])) for side in ("from", "to"))
@@ -127,7 +121,7 @@ class _Writer:
             try:
                 step(edit)
             except OSError as error:
-                if error.errno not in _IN_THE_WAY:
+                if error.errno not in IN_THE_WAY:
                     raise OSError(error.errno, error.strerror, edit.path) from error
                 if strict:
                     raise HistoryError(f"{edit.path!r} changed during the undo, so nothing was undone.") from error

@@ -1,11 +1,11 @@
 """Makes a change to one version of a file in another version of it, such as the last commit's or the staged one."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from sentinel_tui.checkpoints.hunks import Hunk
+from sentinel_tui.checkpoints.line_diff import split_lines, without_common_ends
 
 _START, _END = b"\nstart", b"\nend"
 """These are no lines. With them, every edit has a neighbour on both sides."""
@@ -26,7 +26,7 @@ def without_hunks(content: bytes, hunks: Sequence[Hunk]) -> bytes:
         if line.mark == "-":
             removed.setdefault(line.number, []).append(line.data)
     result = []
-    for number, text in enumerate([*_split(content), b""], 1):
+    for number, text in enumerate([*split_lines(content), b""], 1):
         result += removed.get(number, [])
         if number not in added:
             result.append(text)
@@ -37,7 +37,7 @@ def apply_change(before: bytes, after: bytes, target: bytes) -> bytes:
     """`target` with the change from `before` to `after`, apart from the edits that it has already."""
     if target in (before, after):
         return after
-    old, new, other = ([_START, *_split(each), _END] for each in (before, after, target))
+    old, new, other = ([_START, *split_lines(each), _END] for each in (before, after, target))
     from_old, from_new = _matches(old, other), _matches(new, other)
     result: list[bytes] = []
     position = 0
@@ -68,17 +68,10 @@ def _adds_up(*versions: list[bytes]) -> bool:
     )
 
 
-def _split(content: bytes) -> list[bytes]:
-    return re.findall(rb"[^\n]*\n|[^\n]+", content)
-
-
 def _matches(first: list[bytes], second: list[bytes]) -> _Matches:
     """The common ends are matched first, since the search between them is slow."""
-    shortest, head, tail = min(len(first), len(second)), 0, 0
-    while head < shortest and first[head] == second[head]:
-        head += 1
-    while head + tail < shortest and first[-1 - tail] == second[-1 - tail]:
-        tail += 1
+    differing, _ = without_common_ends(first, second, range(len(first)), range(len(second)))
+    head, tail = differing.start, len(first) - differing.stop
     middle = SequenceMatcher(None, first[head : len(first) - tail], second[head : len(second) - tail], autojunk=False)
     blocks = [(head + one, head + other, size) for one, other, size in middle.get_matching_blocks()]
     blocks = [(0, 0, head), *blocks, (len(first) - tail, len(second) - tail, tail)]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.repo.files import open_locked
-from sentinel_tui.repo.git import own_git_folder
+from sentinel_tui.repo.git import GitError, own_git_folder, run_git
 from sentinel_tui.workspace.workspace import Workspace
 from sentinel_tui.worktrees.copying import copy_ignored
 from sentinel_tui.worktrees.filling import fill_large_files, fill_submodules
@@ -46,9 +46,11 @@ def _register(origin: Workspace) -> Worktree:
     """Adds the worktree with no files in it yet."""
     dot_git = origin.root / ".git"
     try:
-        start = git(dot_git, "rev-parse", "--verify", "HEAD^{commit}")
-    except SessionError as error:
-        raise SessionError("A git worktree needs a repository with a commit. Commit something first.") from error
+        start = run_git(dot_git, "rev-parse", "--verify", "HEAD^{commit}").stdout.decode().strip()
+    except GitError as error:
+        raise SessionError(str(error)) from error
+    if not start:
+        raise SessionError("A git worktree needs a repository with a commit. Commit something first.")
     name = token_hex(3)
     root, branch = origin.repository.parent / f"{origin.repository.name}-{name}", f"sentinel/{name}"
     taken = {each.port for each in worktrees_of(origin)}

@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
+from sentinel_tui.checkpoints.git_repository import SUBMODULE_MODE, as_path_list
 from sentinel_tui.errors import SessionError
 from sentinel_tui.repo.git import GitError, git_folders, run_git
-from sentinel_tui.repo.system_programs import system_program
+from sentinel_tui.worktrees.plumbing import without_programs
 
-SUBMODULE_MODE = "160000"
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
@@ -57,7 +57,7 @@ class TreeGit:
     def run(self, *arguments: str, stdin: str = "", statuses: tuple[int, ...] = (0,)) -> str:
         # `git config` runs nothing, and must report the settings as they are.
         if arguments[0] != "config":
-            arguments = (*_without_programs(self.settings), *arguments)
+            arguments = (*without_programs(self.settings), *arguments)
         try:
             done = run_git(
                 self._folder,
@@ -118,7 +118,7 @@ class TreeGit:
     def tree_with(self, paths: list[str]) -> str:
         """The tree of the index, with these paths as they are on disk."""
         with self._copy_of_index():
-            self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing(paths))
+            self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=as_path_list(paths))
             return self.run("write-tree")
 
     def tree_after(self, start: str, changes: list[FileChange]) -> str:
@@ -126,7 +126,7 @@ class TreeGit:
         rows = [f"{change.mode} {change.content}\t{change.path}" for change in changes]
         with self._copy_of_index():
             self.run("read-tree", start)
-            self.run("update-index", "-z", "--index-info", stdin=listing(rows))
+            self.run("update-index", "-z", "--index-info", stdin=as_path_list(rows))
             return self.run("write-tree")
 
     def trial_commit(self, tree: str, parent: str) -> str:
@@ -152,21 +152,3 @@ class TreeGit:
                 yield
             finally:
                 self._folder = self.own
-
-
-def listing(paths: list[str]) -> str:
-    return "".join(f"{path}\0" for path in paths)
-
-
-def _without_programs(settings: Mapping[str, str]) -> Iterator[str]:
-    """Options that switch off each filter, and have each merge driver take the incoming file, so that it is listed."""
-    for name in settings:
-        if re.fullmatch(r"filter\..*\.(clean|smudge|process|required)", name):
-            value = ""
-        elif re.fullmatch(r"merge\..*\.driver", name):
-            value = f"{system_program('cp')} %B %A"
-        else:
-            continue
-        if "=" in name:
-            raise SessionError(f"Git's setting {name} cannot be switched off, since its name holds `=`. Rename it.")
-        yield from ("-c", f"{name}={value}")

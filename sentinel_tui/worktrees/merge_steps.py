@@ -11,11 +11,12 @@ from time import time
 
 from msgspec import Struct
 
+from sentinel_tui.checkpoints.git_repository import as_path_list
 from sentinel_tui.clipping import end_of
 from sentinel_tui.errors import SessionError
 from sentinel_tui.workspace.contained_git import ContainedGit, GitResult
 from sentinel_tui.worktrees import merge_wording
-from sentinel_tui.worktrees.merge_git import TreeGit, listing
+from sentinel_tui.worktrees.merge_git import TreeGit
 from sentinel_tui.worktrees.merge_plan import MergePlan, overlaps
 
 MAX_OUTPUT = 4000
@@ -77,7 +78,7 @@ class MergeSteps:
         if not self._plan.uncommitted:
             return
         paths = git.scratch / "paths"
-        paths.write_bytes(os.fsencode(listing(list(self._plan.unstaged))))
+        paths.write_bytes(os.fsencode(as_path_list(self._plan.unstaged)))
         add = git.command("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         require(await git.run_text(f"{add} < {shlex.quote(str(paths))}"), "Adding the worktree's files")
         # A squash replaces this commit, and runs the hooks then.

@@ -3,7 +3,6 @@
 import os
 import random
 import shutil
-import time
 from contextlib import contextmanager
 from itertools import count
 
@@ -230,9 +229,11 @@ def test_a_step_that_was_cut_off_is_known_exactly(project, begin):
     step.open("half").write_text("1")
     step.open("both").write_text("1")
     step.history.close()
-    time.sleep(0.02)  # past the tick of the file system's clock
+    [ended] = project.store.glob("steps/*")
     (project.root / "gone").unlink()
     project.write({"mine": "1", "both": "mine"})
+    while (project.root / "both").stat().st_ctime <= ended.stat().st_mtime:  # the file system's clock is coarse
+        project.write({"both": "mine"})
     project.history.running_steps()
     assert story(project) == [("Your edits", ["gone", "mine"]), ("Cut off: step", ["both", "data/results", "half"])]
     assert [(each.path, each.why) for each in plan_of(project, "step").conflicts] == [("both", OVERWRITTEN)]

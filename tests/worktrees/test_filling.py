@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from sentinel_tui.errors import SessionError
 from sentinel_tui.worktrees.leftovers import leftovers_of
 from sentinel_tui.worktrees.making import add_worktree
 from sentinel_tui.worktrees.merge_git import TreeGit
@@ -18,6 +19,16 @@ from tests.support.repo import git, write_files
 def identity(repo):
     git(repo, "config", "user.name", "Test")
     git(repo, "config", "user.email", "test@example.com")
+
+
+def test_a_filter_that_cannot_be_switched_off_stops_the_checkout(workspace, repo):
+    write_files(repo, {".gitattributes": "* filter=a=b\n"})
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "Filter")
+    git(repo, "config", "filter.a=b.smudge", f"touch {repo}/ran; cat")
+    with pytest.raises(SessionError, match="cannot be switched off"):
+        add_worktree(workspace)
+    assert not (repo / "ran").exists()
 
 
 def test_a_submodule_is_filled_and_counts_as_work_only_once_changed(workspace, repo, environment):
