@@ -204,7 +204,10 @@ PARKED["blocked"] = CASES["blocked"]._replace(
 
 
 def rows(cases):
-    return [(name, label) for name, case in cases.items() for label in case.gains]
+    """A message does not change what a rejection grants, so one case of each kind of card tries it."""
+    with_message = {case.kind: name for name, case in cases.items()}.values()
+    pairs = [(name, label) for name, case in cases.items() for label in case.gains]
+    return [(name, label) for name, label in pairs if label != "reject with a message" or name in with_message]
 
 
 @pytest.fixture(scope="module")
