@@ -1,4 +1,4 @@
-"""Makes untrusted text safe to put on a terminal."""
+"""Makes untrusted text safe to put on a terminal, or in Markdown."""
 
 import re
 
@@ -14,3 +14,9 @@ _IN_LINE = f"[{_HIDDEN}\\t\\n]"
 def printable(text: str, *, lines: bool = True) -> str:
     """Shows each control or bidirectional character as its escape. With `lines`, tabs and newlines stay."""
     return re.sub(_IN_BLOCK if lines else _IN_LINE, lambda found: ascii(found[0])[1:-1], text)
+
+
+def fenced(text: str, language: str = "text") -> str:
+    """A Markdown code block that the text cannot end, so that it cannot pass for the words around it."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -1,7 +1,6 @@
 """Past sessions: finds them, and writes one out as Markdown."""
 
 import os
-import re
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +10,7 @@ from sentinel_tui.journal import events
 from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.journal.store import Journal, SessionRecord
 from sentinel_tui.policy.calls import PERSON
-from sentinel_tui.printable import printable
+from sentinel_tui.printable import fenced, printable
 from sentinel_tui.workspace.workspace import Workspace
 
 
@@ -63,30 +62,24 @@ def export(workspace: Workspace, session: str) -> Path:
 def _block(event: events.Stored) -> str:
     match event:
         case events.Prompted():
-            return f"## Turn {event.turn}\n\n{_fenced(event.text)}"
+            return f"## Turn {event.turn}\n\n{fenced(event.text)}"
         case events.Interjected():
-            return f"You, during the turn:\n\n{_fenced(event.text)}"
+            return f"You, during the turn:\n\n{fenced(event.text)}"
         case events.Called() if event.principal == PERSON:
-            return f"You ran:\n\n{_fenced(event.summary)}"
+            return f"You ran:\n\n{fenced(event.summary)}"
         case events.Said(thinking=False):
-            return f"Agent:\n\n{_fenced(event.text, 'markdown')}"
+            return f"Agent:\n\n{fenced(event.text, 'markdown')}"
         case events.PlanProposed():
-            return f"Plan:\n\n{_fenced(event.markdown, 'markdown')}"
+            return f"Plan:\n\n{fenced(event.markdown, 'markdown')}"
         case events.Decided():
             call = f"{event.principal} {event.tool}: {event.summary}\n{event.reason}"
             outcome = {True: "Allowed", False: "Refused"}[event.allowed]
-            return f"{outcome} by the {event.by}:\n\n{_fenced(call)}"
+            return f"{outcome} by the {event.by}:\n\n{fenced(call)}"
         case events.Finished() if event.output.strip():
             heading = {True: "Output", False: "Failed"}[event.ok]
-            return f"{heading}:\n\n{_fenced(event.output)}"
+            return f"{heading}:\n\n{fenced(event.output)}"
         case events.Noticed() if event.level != "info":
-            return f"{event.level.capitalize()}:\n\n{_fenced(event.text)}"
+            return f"{event.level.capitalize()}:\n\n{fenced(event.text)}"
         case events.TurnEnded() if event.ending != "done":
             return f"The turn ended early: {event.ending}."
     return ""
-
-
-def _fenced(text: str, language: str = "text") -> str:
-    """Keeps outside text from loading an image or posing as a decision when the file is viewed."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

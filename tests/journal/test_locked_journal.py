@@ -4,7 +4,6 @@ import asyncio
 import sqlite3
 from contextlib import asynccontextmanager, closing
 from decimal import Decimal
-from time import monotonic
 
 import pytest
 
@@ -14,6 +13,7 @@ from sentinel_tui.journal.events import Decided, Noticed, TurnEnded
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.spend.usage import NO_EXTRAS, Usage
 from tests.support.driver import bash
+from tests.support.waiting import TIMEOUT
 
 PRICE = (Decimal(0), Decimal(100))
 
@@ -23,15 +23,6 @@ async def locked(workspace):
     with closing(sqlite3.connect(workspace.journal_file, isolation_level=None, check_same_thread=False)) as other:
         await asyncio.to_thread(other.execute, "BEGIN IMMEDIATE")
         yield
-
-
-async def longest_stall(seconds):
-    longest, end = 0, monotonic() + seconds
-    while monotonic() < end:
-        before = monotonic()
-        await asyncio.sleep(0.01)
-        longest = max(longest, monotonic() - before)
-    return longest
 
 
 @pytest.fixture
@@ -47,7 +38,7 @@ async def test_queued_events_are_shown_and_read_at_once_and_stored_in_order(bus,
         bus.notice("info", "1")
         bus.notice("info", "2")
         recording = asyncio.create_task(bus.record(Noticed("info", "3")))
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0)
         assert shown == [event.text for event in bus.events()] == ["1", "2"]
         assert not recording.done() and not bus.journal.events("session")
     await recording
@@ -83,11 +74,13 @@ async def test_a_lock_during_a_turn_stalls_nothing_and_no_command_runs_before_it
             session.budget_enforcer.used("earlier", "main", "scripted", Usage(output=500), NO_EXTRAS, estimated=False)
             session.budget_enforcer.raise_limits()
             session.send("go")
-            assert await longest_stall(3) < 1
-            assert session.meter().seconds >= 2
+            # Only the event loop ends this lock, so a write on it would wait in vain, and fail.
+            async with asyncio.timeout(TIMEOUT):
+                while session.meter().seconds < 1:
+                    await asyncio.sleep(0.02)
             assert not (repo / "made").exists() and not driver.of(Decided)
         await session.idle()
-        assert (repo / "made").exists()
+        assert (repo / "made").exists() and not [each for each in driver.of(Noticed) if each.level == "error"]
         assert [event.ending for event in driver.of(TurnEnded)] == ["done"]
         assert session.meter().cost >= Decimal("0.06")
         assert session.meter().dollar_limit == 20

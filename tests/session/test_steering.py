@@ -79,11 +79,14 @@ async def test_an_open_card_is_closed_and_its_call_does_not_run(workspace, repo)
 
 
 async def test_a_message_during_the_last_reply_is_answered_in_the_same_turn(workspace, repo):
-    async with drive(workspace, Model(Reply("word " * 200, seconds=0.3))) as driver:
-        driver.session.send("go")
-        await driver.until(Streamed)
-        driver.session.send("not admin.py", steers=True)
-        await driver.session.idle()
+    async with drive(workspace, Model(Reply("That is all."))) as driver:
+
+        def send_message(event):
+            if isinstance(event, Streamed) and len(driver.of(Streamed)) == 1:
+                driver.session.send("not admin.py", steers=True)
+
+        driver.session.subscribe(send_message)
+        await driver.turn("go")
     assert (repo / "heard.txt").exists()
     assert len(driver.of(TurnEnded)) == 1
 
