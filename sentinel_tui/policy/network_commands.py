@@ -24,8 +24,11 @@ BY_HOST = "It reaches only the hosts that are allowed for it."
 ALLOWED_HOSTS = "with the hosts allowed for it"
 ANY_HOST = "with any host, for its own connections"
 CREDENTIALS = "with its credentials"
+_CREDENTIALS_AFTER_GIT = "with its credentials, after git has changed the files"
+_READ_TOKEN = "could read your registry's token."
 
 _FETCHES = lazy(r"git (fetch|pull|ls-remote|remote (update|show|prune))( |$)")
+_KEEPS_THE_FILES = ("add", "stage", "commit", "branch", "tag", "fetch", "push")
 _GH_READ = "gh view|list|search"
 _GIT_TRANSFERS = lazy(r"git (push|clone)( |$)")
 _DOWNLOADS = lazy(r"(curl|wget|https?|xhs?|httpie|curlie|git clone)( |$)")
@@ -162,10 +165,12 @@ class NetworkPlanner:
         self._hosts = hosts
         self._has_whole_network = has_whole_network
         self._plan = NetworkPlan()
+        self._has_checked_out = False
 
     def plan(self, segments: Sequence[Segment]) -> NetworkPlan:
         for group in _groups(segments):
             segment = group[0]
+            self._has_checked_out |= _may_check_out(segment)
             ecosystem = manager_of(segment.words)
             if self._installs(ecosystem, segment):
                 self._plan.installers.append(Program(segment.shape, segment.words))
@@ -214,14 +219,23 @@ class NetworkPlanner:
             plan.add(segment, hosts.for_registries(ecosystem, segment.folder, segment.span))
         if has_credentials:
             plan.with_credentials.append(segment)
-            if segment.manifest:
-                why = "Its install scripts could read your registry's token."
-                plan.add(segment, [_by_shape(CREDENTIALS, segment, why)])
+            plan.add(segment, list(self._for_install_scripts(ecosystem, segment)))
         if segment.reaches or segment.words[:2] == ("uv", "run"):
             plan.add(segment, self._other_registries(ecosystem, segment))
         if new or hosts.approved_packages(ecosystem):
             changes_manifest = bool(named) and starts(ecosystem.adds, segment.words) and "pip" not in segment.words[:2]
             plan.writes += self._covered_files(ecosystem, segment, changes_manifest=changes_manifest)
+
+    def _for_install_scripts(self, ecosystem: Ecosystem, segment: Segment) -> Iterator[Requirement]:
+        """For a manager that is given a token. A rule is pinned to the scripts as they are before the command."""
+        if segment.manifest_writer:
+            yield Requirement("reach", f"The command writes its own install scripts, which {_READ_TOKEN}", segment.span)
+        elif segment.manifest:
+            yield _by_shape(CREDENTIALS, segment, f"Its install scripts {_READ_TOKEN}")
+        if self._has_checked_out and ecosystem.may_fetch_declared(segment.words):
+            why = f"git may first bring in other install scripts, which {_READ_TOKEN}"
+            rule = Rule("opening", _CREDENTIALS_AFTER_GIT, by=holder_of(segment.shape, segment.words))
+            yield Requirement("reach", why, segment.span, rule, "opening")
 
     def _declared(self, ecosystem: Ecosystem, segment: Segment, named: Sequence[str] = ()) -> list[Requirement]:
         names = list(named)
@@ -331,6 +345,11 @@ def _groups(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
                 group = []
     if group:
         yield group
+
+
+def _may_check_out(segment: Segment) -> bool:
+    program, subcommand, *_ = *segment.words, ""
+    return program == "git" and segment.grade != "look" and subcommand not in _KEEPS_THE_FILES
 
 
 def _by_shape(opening: str, segment: Segment, why: str) -> Requirement:
