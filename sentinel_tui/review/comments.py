@@ -1,6 +1,5 @@
 """Comments on lines: kept until they are sent, and then one prompt."""
 
-import re
 import secrets
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from sentinel_tui.errors import UsageError
-from sentinel_tui.printable import printable
+from sentinel_tui.printable import fenced, printable
 from sentinel_tui.review.care_keys import KeyFinder
 from sentinel_tui.review.saved import SavedFile
 from sentinel_tui.workspace.workspace import Workspace
@@ -114,7 +113,8 @@ def as_prompt(comments: Iterable[Comment]) -> CommentsPrompt:
     ordered = sorted(comments, key=lambda each: (each.path, each.first))
     parts = [OPENING]
     for number, comment in enumerate(ordered, 1):
-        parts.append("\n".join([f"{number}. {comment.place}", *_fenced(comment.quoted), comment.text]))
+        quote = [fenced("\n".join(comment.quoted), "diff")] if comment.quoted else []
+        parts.append("\n".join([f"{number}. {comment.place}", *quote, comment.text]))
     return CommentsPrompt("\n\n".join(parts), "\n".join(each.typed for each in ordered if each.typed))
 
 
@@ -128,11 +128,3 @@ def _shortened(lines: Sequence[str]) -> tuple[str, ...]:
         end = MAX_QUOTED_LINES // 2 - 1
         lines = [*lines[:end], f"[{len(lines) - 2 * end:,} more lines]", *lines[-end:]]
     return tuple(line if len(line) <= MAX_QUOTED_WIDTH else line[: MAX_QUOTED_WIDTH - 1] + "…" for line in lines)
-
-
-def _fenced(lines: Sequence[str]) -> list[str]:
-    if not lines:
-        return []
-    longest = max(map(len, re.findall("`+", "\n".join(lines))), default=0)
-    fence = "`" * max(3, longest + 1)
-    return [f"{fence}diff", *lines, fence]
