@@ -11,6 +11,7 @@ from uuid import uuid4
 from sentinel_tui.agents.bash import find_bash
 from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Called, Finished, Printed
 from sentinel_tui.policy.calls import PERSON
@@ -46,7 +47,7 @@ class OwnCommands:
             ran = await self._run(call, command)
             output, is_ok = ran.output, ran.exit_code == 0
             self.notes.add([await asyncio.to_thread(self._note, command, ran)])
-        except (OSError, ValueError, AgentError) as error:
+        except (OSError, ValueError, AgentError, HistoryError, SessionError) as error:
             output = f"It could not start: {error}"
         finally:
             self.bus.emit(Finished(call, is_ok, output))

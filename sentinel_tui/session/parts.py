@@ -111,6 +111,7 @@ class SessionParts(ABC):
         self.notes = Notes()
         self._other_tasks: set[asyncio.Task[None]] = set()
         self._own_command_tasks: set[asyncio.Task[None]] = set()
+        self._opening = asyncio.Lock()
         self._is_open = False
         self._is_closed = False
         self.taken_back_at_close = ""
@@ -377,8 +378,7 @@ class SessionParts(ABC):
 
     async def _wait_to_tell_changes_apart(self) -> None:
         """Only the tracer can tell the person's changes from the agent's while both work."""
-        if not self._is_open:
-            await asyncio.shield(self._spawn(self.start()))
+        await asyncio.shield(self._spawn(self.open()))
         is_traced = await self.commands.has_sandbox() and self.commands.sandbox.is_tracing
         if self._turns.task and not is_traced:
             self.bus.notice("info", "Your command runs when this turn ends, so that its changes count as yours.")

@@ -38,9 +38,10 @@ class Session(SessionParts):
 
     async def open(self) -> None:
         """Sets up the sandbox and takes the first checkpoint, once. `start` does this too."""
-        if not self._is_open:
-            await asyncio.gather(self.commands.open(), self.timeline.open(), self.minter.open())
-            self._is_open = True
+        async with self._opening:
+            if not self._is_open:
+                await asyncio.gather(self.commands.open(), self.timeline.open(), self.minter.open())
+                self._is_open = True
 
     async def set_up_worktree(self) -> None:
         """Runs a new worktree's set-up command, or asks about it. Each turn does this too."""
