@@ -174,7 +174,7 @@ def test_a_registrys_token_is_not_shared_unasked(grading):
     for change in ("echo '{}' > binding.gyp", "cp README.md package.json", "git switch other", "git stash pop"):
         asked = grading.verdict(f"{change} && npm ci").requirements
         assert any("registry's token" in each.why for each in asked), change
-    assert grading.outcome("git add -A && npm ci && git stash") == "allow"
+    assert not any("token" in each.why for each in grading.verdict("git add -A && npm ci && git stash").requirements)
     assert not grading.verdict("uv run pytest").profile.revealed
     write_files(grading.locations, {"../home/.pip/pip.conf": "index-url = https://me:abc@py.test/simple\n"})
     assert f"{grading.locations.home}/.pip/pip.conf" in grading.verdict("pip install old-one").profile.revealed
