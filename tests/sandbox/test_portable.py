@@ -66,7 +66,8 @@ async def test_each_wall_holds_and_is_named(backend, sandbox, repo, home, host_p
 
 
 @on_both
-async def test_the_proxy_asks_by_host_and_knows_the_program(backend, network, mock, repo):
+async def test_the_proxy_asks_by_host_and_knows_the_program(backend, network, mock, repo, monkeypatch):
+    monkeypatch.setattr("sentinel_tui.sandbox.network.egress.MAX_CLIENTS", 1)  # No earlier command may keep that slot.
     write_files(repo, {"spawns.py": "import subprocess; subprocess.run(['curl', '-s', 'a.test'])"})
     async with network() as box:
         box.answer = lambda connection: YES if connection.host == "good.test" else NO

@@ -3,18 +3,13 @@
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.network.addresses import Refused, checked_addresses, is_local
-from sentinel_tui.sandbox.network.connection import (
-    LOCALHOST,
-    Connection,
-    ConnectionAnswer,
-    ConnectionCallback,
-)
+from sentinel_tui.sandbox.network.connection import LOCALHOST, Connection, ConnectionAnswer, ConnectionCallback
 from sentinel_tui.sandbox.network.proxy import Route, Target, serve_client
 from sentinel_tui.sandbox.network.streams import Stream, Tasks, dial
 from sentinel_tui.sandbox.network.upstream import upstream_for
@@ -127,14 +122,17 @@ class Egress:
     async def accept_clients(self, listener: socket.socket, origin_of: FindOrigin) -> None:
         """Serves the proxy until it is cancelled."""
         while True:
-            await self._slots.acquire()
             try:
                 client, _ = await asyncio.get_running_loop().sock_accept(listener)
             except OSError:
-                self._slots.release()
                 await asyncio.sleep(RETRY_SECONDS)
-            else:
-                self._tasks.start(self._serve_client(client, origin_of))
+                continue
+            # Only now, since an idle listener must hold no slot.
+            with ExitStack() as if_cancelled:
+                if_cancelled.enter_context(client)
+                await self._slots.acquire()
+                if_cancelled.pop_all()
+            self._tasks.start(self._serve_client(client, origin_of))
 
     async def _serve_client(self, client: socket.socket, origin_of: FindOrigin) -> None:
         loop, reader = asyncio.get_running_loop(), _ClientReader()
