@@ -1,1 +1,1 @@
-"""Runs one command."""
+"""Contains commands: what they can read, write and reach."""

@@ -64,10 +64,9 @@ class Confinement(Struct, frozen=True):
 def losses_prevented(output: str, confinement: Confinement) -> list[Denial]:
     """The writes to what undo could not bring back. These are worth a card even where the command succeeded."""
     guarded = [path for path in confinement.mounts.reasons if confinement.mounts.access(path) == "read"]
-    lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if _STOPPED_WRITE.search(line)]
     found: list[Denial] = []
     unplaced = []
-    for line in lines[-MAX_LINES:]:
+    for line in _last_lines(output, _STOPPED_WRITE):
         named = _guarded_in(line, guarded, confinement)
         found += named
         if not named:
@@ -80,8 +79,7 @@ def losses_prevented(output: str, confinement: Confinement) -> list[Denial]:
 def reads_prevented(output: str, confinement: Confinement) -> list[Denial]:
     """What a sealed command missed although it exists. A pipe can hide that, so it counts even after a success."""
     mounts, found = confinement.mounts, []
-    lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if _MISSING.search(line)]
-    for line in lines[-MAX_LINES:]:
+    for line in _last_lines(output, _MISSING):
         for path in _paths(line.replace("~/", f"{confinement.home}/").replace("file://", " "), confinement):
             is_above = within(confinement.home, path) or mounts.is_fixed(path)
             if mounts.access(path) in ("absent", "scratch") and os.path.exists(path) and not is_above:
@@ -98,6 +96,10 @@ def kept_apart(output: str) -> list[str]:
         "This sandbox keeps a command from the servers and processes that it did not start itself. Start a server, use "
         "it and stop it in one command. To have the person asked about a server of theirs, reach it with curl."
     ]
+
+
+def _last_lines(output: str, sign: re.Pattern[str]) -> list[str]:
+    return [line[:1000] for line in dict.fromkeys(output.splitlines()) if sign.search(line)][-MAX_LINES:]
 
 
 def _denial(guarded: str, confinement: Confinement) -> Denial:

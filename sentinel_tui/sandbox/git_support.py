@@ -147,9 +147,7 @@ def _patterns(top: str, secrets: Collection[str]) -> bytes:
 def with_settings(environment: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
     """The variables that give git these settings, after any that `environment` gives it."""
     given = environment.get("GIT_CONFIG_COUNT", "")
-    count = 0
-    if given.isdecimal():
-        count = int(given)
+    count = int(given) if given.isdecimal() else 0
     variables = {"GIT_CONFIG_COUNT": str(count + len(settings))}
     for number, (key, value) in enumerate(settings.items(), count):
         variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}

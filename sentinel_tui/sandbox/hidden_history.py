@@ -12,13 +12,13 @@ from pathlib import Path
 
 from sentinel_tui.repo.file_versions import FileVersions
 from sentinel_tui.repo.git import GitError, git_folders
-from sentinel_tui.repo.git_config import config_of
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.live_secrets import LiveSecrets
 from sentinel_tui.repo.object_store import ObjectStore, stores_of, values_in_file
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.denial import Denial
-from sentinel_tui.sandbox.gitdirs import has_hooks, with_submodules
+from sentinel_tui.sandbox.git_backup import runs_hooks
+from sentinel_tui.sandbox.gitdirs import with_submodules
 from sentinel_tui.sandbox.mount_table import UNSEEN, MountTable
 from sentinel_tui.sandbox.profile import SandboxProfile
 
@@ -80,8 +80,7 @@ class HiddenHistory:
         for program in profile.programs:
             if program.words[0] not in _READ_ONLY_WHAT_THEY_NAME or _GIT_READS_ANYTHING.match(" ".join(program.words)):
                 return True
-        config = config_of(self._locations.root, self._locations.home)
-        return profile.writes_git and (any(map(has_hooks, folders)) or bool(config.values(r"core\.hookspath")))
+        return profile.writes_git and runs_hooks(self._locations.root, self._locations.home, folders)
 
     def _live_secrets(self, deadline: float) -> dict[str, str]:
         self._secrets.refresh()

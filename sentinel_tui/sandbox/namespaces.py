@@ -31,8 +31,11 @@ def find_program(name: str, search_path: str, is_trusted: Callable[[str], bool])
     return None
 
 
-def explain(failure: str) -> NoSandbox:
-    return NoSandbox(why_bubblewrap_failed(failure))
+def need_program(find: Callable[[str], str | None], name: str, package: str) -> str:
+    found = find(name)
+    if not found:
+        raise NoSandbox(f"{name} is not installed. Install it: {how_to_install(package)}")
+    return found
 
 
 def script(name: str) -> list[str]:
@@ -45,13 +48,9 @@ class Namespaces:
     def __init__(self, find: Callable[[str], str | None]) -> None:
         if sys.platform != "linux":
             raise NoSandbox("bubblewrap needs Linux.")
-        programs = []
-        for name, package in (("bwrap", "bubblewrap"), ("nsenter", "util-linux"), ("bash", "bash")):
-            found = find(name)
-            if not found:
-                raise NoSandbox(f"{name} is not installed. Install it: {how_to_install(package)}")
-            programs.append(found)
-        self._bwrap, self._nsenter, self.bash = programs
+        self._bwrap = need_program(find, "bwrap", "bubblewrap")
+        self._nsenter = need_program(find, "nsenter", "util-linux")
+        self.bash = need_program(find, "bash", "bash")
         self._asking = threading.Lock()
         self._start()
 
@@ -122,7 +121,7 @@ class Namespaces:
             )
         if not self._control.recv(1):
             self._control.close()
-            raise explain(self._process.communicate()[1].decode(errors="replace"))
+            raise NoSandbox(why_bubblewrap_failed(self._process.communicate()[1].decode(errors="replace")))
         import psutil  # It would hold up the first frame.
 
         self.pid: int = psutil.Process(self._process.pid).children()[0].pid

@@ -376,7 +376,6 @@ class OpenSandbox:
         if running is None:
             return SandboxResult()
         output = self.backend.in_known_words(output, running.confinement.mounts)
-        blocked = []
         if not ok:
             blocked = diagnose(output, running.confinement, self.network.host_ports)
         elif not running.rules:

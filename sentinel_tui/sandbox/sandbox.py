@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 
 from sentinel_tui.repo.git import GitError
 from sentinel_tui.repo.paths import Locations, upwards, within
+from sentinel_tui.sandbox.advice import why_bubblewrap_failed
 from sentinel_tui.sandbox.backend import Backend, Surroundings
 from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.git_support import GitSupport
 from sentinel_tui.sandbox.held_installs import InstallCallback
-from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.mount_plan import MountPlanner
-from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, NoSandbox, explain, find_program
+from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, NoSandbox, find_program
 from sentinel_tui.sandbox.network.connection import Connection, ConnectionAnswer, ConnectionCallback, Server
 from sentinel_tui.sandbox.path_index import GatePredicate, SensitivePathIndex, list_folder
 from sentinel_tui.sandbox.profile import SandboxProfile
@@ -125,7 +125,7 @@ class Sandbox:
                 if failure and sys.platform != "linux":
                     raise NoSandbox(f"Seatbelt did not run a command: {failure.strip() or 'it gave no reason'}")
                 if failure:
-                    raise explain(failure)
+                    raise NoSandbox(why_bubblewrap_failed(failure))
             opened.is_testing = False
             if not self.walls.make_a_sandbox:
                 raise NoSandbox(self.walls.describe())
@@ -179,12 +179,6 @@ class Sandbox:
         if self._opened is None:
             return []
         return await self._opened.inspect_new_repositories(self._take_changed())
-
-    def origin_of(self, pid: int) -> Origin | None:
-        """Which command and program a process or thread is, by the host's id. It blocks briefly."""
-        if self._opened is None:
-            return None
-        return self._opened.lineage.origin_of(pid)
 
     async def publish_port(self, port: int) -> int:
         """Opens a server's port on the host's loopback until it stops. Returns the host's port, or raises OSError."""

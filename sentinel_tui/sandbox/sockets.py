@@ -76,9 +76,7 @@ class HostSockets:
         relative = {name for name in names if not name.startswith("/")}
         if relative:
             folders = {link_of(pid, "cwd") for pid in processes()}
-        else:
-            folders = set()
-        found |= {f"{folder}/{name}" for folder in folders for name in relative}
+            found |= {f"{folder}/{name}" for folder in folders for name in relative}
         found |= (absolute := names - relative)
         # Some servers bind under one name and then rename the socket.
         moved = {os.path.dirname(name) for name in absolute if not os.path.lexists(name)}

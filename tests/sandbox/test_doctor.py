@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from sentinel_tui.cli import doctor
 from sentinel_tui.cli.doctor_machine import check_sandbox, check_sqlite
-from sentinel_tui.sandbox.advice import Machine
+from sentinel_tui.sandbox.advice import Machine, why_bubblewrap_failed
 from sentinel_tui.sandbox.backend_names import BACKEND_VARIABLE
-from sentinel_tui.sandbox.namespaces import Namespaces, explain
+from sentinel_tui.sandbox.namespaces import Namespaces, NoSandbox
 from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.sandbox.walls import WALL_NAMES
 from tests.agents.rigs.base import lacking
@@ -43,7 +43,7 @@ def test_doctor_names_the_back_end_each_wall_and_the_level(repo, environment, ba
 
 def test_the_fix_for_bubblewrap_is_given_where_the_portable_back_end_stands_in(workspace, monkeypatch, capsys):
     def too_old(*_):
-        raise explain("bwrap: Unknown option --disable-userns")
+        raise NoSandbox(why_bubblewrap_failed("bwrap: Unknown option --disable-userns"))
 
     if sys.platform != "linux" or not (INSTALLED / "srt").exists():
         pytest.skip("needs Linux and scripts/install-agents")

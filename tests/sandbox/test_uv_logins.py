@@ -12,7 +12,7 @@ from zipfile import ZipFile
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.journal.events import Finished
+from sentinel_tui.journal.events import Finished, Started
 from sentinel_tui.journal.options import Options
 from sentinel_tui.sandbox.network.index_tls import self_signed
 from sentinel_tui.sandbox.network.uv_logins import UvLogins
@@ -20,6 +20,7 @@ from sentinel_tui.sandbox.profile import Program, SandboxProfile
 from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.policy_loader import locations_of
 from sentinel_tui.workspace.workspace import Workspace
+from tests.sandbox.test_sandbox import lacking
 from tests.support.backends import on_both
 from tests.support.driver import Driver, bash
 from tests.support.model_server import replies
@@ -96,6 +97,8 @@ async def uv_run(repo, environment, index, backend, **variables):
     options = Options(agent="builtin", ask="irreversible", write=(".",))
     session = Session(Workspace.find(repo, environment | variables), options, script=script)
     async with Driver(session, ["once"] * 6) as driver:
+        if why := driver.of(Started)[0].no_sandbox:
+            lacking(why)
         await driver.turn("Go on.")
     return "".join(each.output for each in driver.of(Finished))
 

@@ -6,11 +6,7 @@ from collections.abc import Collection
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.sandbox.network.connection import (
-    LOCALHOST,
-    LOOPBACK_ADDRESSES,
-    normal_host,
-)
+from sentinel_tui.sandbox.network.connection import LOCALHOST, LOOPBACK_ADDRESSES, normal_host
 
 MAX_NAME = 253
 _NAME = lazy(r"([a-z0-9_][a-z0-9_-]{0,62}\.)*(?!(0x[0-9a-f]*|\d+)$)[a-z0-9_][a-z0-9_-]{0,62}")

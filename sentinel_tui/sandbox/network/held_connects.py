@@ -9,9 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from sentinel_tui.sandbox.lineage import Lineage
 from sentinel_tui.sandbox.namespaces import Namespaces
 from sentinel_tui.sandbox.network.addresses import Refused, checked_addresses
-from sentinel_tui.sandbox.network.connection import (
-    normal_host,
-)
+from sentinel_tui.sandbox.network.connection import normal_host
 from sentinel_tui.sandbox.network.egress import Egress
 from sentinel_tui.sandbox.network.streams import DIAL_SECONDS, Stream, dial, family_of, join
 from sentinel_tui.sandbox.processes import process_of

@@ -34,10 +34,7 @@ class PortForwards:
             return
         host, session = listening_ports("self"), listening_ports(self._namespaces.pid)
         # A port that nobody listens on stays free, since the command may be about to start its own server.
-        if from_host:
-            far_only = session - host
-        else:
-            far_only = host - session
+        far_only = session - host if from_host else host - session
         self._users[mark] = {
             (port, from_host) for port in ports if port in far_only or (port, from_host) in self._servers
         }
@@ -63,10 +60,7 @@ class PortForwards:
             self.close(mark)
 
     def _socket(self, family: socket.AddressFamily, *, on_host: bool) -> socket.socket:
-        if on_host:
-            made = socket.socket(family)
-        else:
-            made = self._namespaces.socket(family)
+        made = socket.socket(family) if on_host else self._namespaces.socket(family)
         made.setblocking(False)
         return made
 

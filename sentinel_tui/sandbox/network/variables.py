@@ -1,6 +1,7 @@
 """The variables that send a command's programs to the proxy."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def preload_file(folder: Path) -> Path:
     """What each Node process must load. `folder` is the session's own."""
     file = folder / "proxy.cjs"
     if not file.exists():
-        file.write_bytes(Path(__file__).with_name("preload.cjs").read_bytes())
+        shutil.copyfile(Path(__file__).with_name("preload.cjs"), file)
     return file
 
 

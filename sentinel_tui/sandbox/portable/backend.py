@@ -11,14 +11,13 @@ from typing import get_args
 
 from sentinel_tui.repo.process_marks import MARKS_FOLDER, marks_text
 from sentinel_tui.repo.process_tree import end_family
-from sentinel_tui.sandbox.advice import how_to_install
 from sentinel_tui.sandbox.backend import Feature, Launch, Network, Surroundings
 from sentinel_tui.sandbox.backend_names import BackendName
 from sentinel_tui.sandbox.launcher import following_cd, reporting_cd
 from sentinel_tui.sandbox.lineage import Lineage
 from sentinel_tui.sandbox.mount_plan import CACHE_VARIABLES
 from sentinel_tui.sandbox.mount_table import MountTable
-from sentinel_tui.sandbox.namespaces import NoSandbox, script
+from sentinel_tui.sandbox.namespaces import need_program, script
 from sentinel_tui.sandbox.portable.commands import Commands
 from sentinel_tui.sandbox.portable.library import Library
 from sentinel_tui.sandbox.portable.network import PROXY_SOCKET, RELAY_PORT, PortableNetwork
@@ -50,9 +49,9 @@ class Portable:
     def __init__(self, around: Surroundings, platform: str = sys.platform) -> None:
         self._around = around
         self._is_mac = platform == "darwin"
-        self._bwrap = "" if self._is_mac else self._need("bwrap", "bubblewrap")
-        self._bash = self._need("bash", "bash")
-        self._socat = "" if self._is_mac else self._need("socat", "socat")
+        self._bwrap = "" if self._is_mac else need_program(around.find, "bwrap", "bubblewrap")
+        self._bash = need_program(around.find, "bash", "bash")
+        self._socat = "" if self._is_mac else need_program(around.find, "socat", "socat")
         self._sockets = None if self._is_mac else HostSockets()
         self._folder = Path(os.path.realpath(around.folder), "commands")
         self._commands = Commands(around.environment.get(MARKS_FOLDER, ""), self._bwrap)
@@ -139,12 +138,6 @@ class Portable:
         self.end_processes()
         self._library.close()
         remove_tree(Path(self._scratch))
-
-    def _need(self, name: str, package: str) -> str:
-        found = self._around.find(name)
-        if not found:
-            raise NoSandbox(f"{name} is not installed. Install it: {how_to_install(package)}")
-        return found
 
     def _settings(self, launch: Launch) -> dict[str, object]:
         rules = path_rules(launch.mounts, self._around.locations.root)

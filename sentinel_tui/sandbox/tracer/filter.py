@@ -170,5 +170,5 @@ def _load_argument(index: int) -> bytes:
     return _instruction(_LOAD, _ARGUMENTS_AT + 8 * index)
 
 
-def _instruction(code: int, value: int, *, if_true: int = 0, if_false: int = 0) -> bytes:
-    return struct.pack("HBBI", code, if_true, if_false, value)
+def _instruction(code: int, value: int, *, if_false: int = 0) -> bytes:
+    return struct.pack("HBBI", code, 0, if_false, value)
