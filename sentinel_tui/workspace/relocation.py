@@ -1,8 +1,8 @@
 """Notices that a folder was moved, copied or replaced, and brings its rules and history along.
 
 State is stored by path. Each start records the folder's identity, and a new identity is compared with the recorded
-ones. If exactly one is provably this folder at an old path, everything moves. If one only may be, just its deny
-rules are copied, since they can only tighten. If another project was at this path, its approvals are set aside.
+ones. If exactly one is provably this folder at an old path, everything moves. If one only may be, just its deny and
+ask rules are copied, since they can only tighten. If another project was at this path, its approvals are set aside.
 """
 
 import os
@@ -93,12 +93,12 @@ def _migrate(here: RepoIdentity, now: Workspace) -> list[str]:
             likeness = f"is a copy of {folder}"
         else:
             likeness = f"may be the one that was at {folder}"
-        denials = ""
-        if state_migration.copy_denials(_at(folder, now), now):
-            denials = " Its deny rules hold here too."
+        copied = ""
+        if state_migration.copy_restrictions(_at(folder, now), now):
+            copied = " Its deny and ask rules hold here too."
         command = f"sentinel moved {shlex.quote(str(folder))}"
         advice = f"If you moved it, `{command}` brings its approvals and history."
-        messages.append(f"This folder {likeness}.{denials} {advice}")
+        messages.append(f"This folder {likeness}.{copied} {advice}")
     return messages
 
 

@@ -33,9 +33,9 @@ def move_all(old: Workspace, new: Workspace) -> str:
     return "Its rules and checkpoints came along."
 
 
-def copy_denials(old: Workspace, new: Workspace) -> int:
-    """Copies the deny rules, and returns their number. They only tighten, so this is safe on a mere guess."""
-    return _merge(old, new, only_denials=True)
+def copy_restrictions(old: Workspace, new: Workspace) -> int:
+    """Copies the deny and ask rules, and returns their number. They only tighten, so this is safe on a guess."""
+    return _merge(old, new, only_restrictions=True)
 
 
 def set_approvals_aside(now: Workspace) -> str:
@@ -48,7 +48,7 @@ def set_approvals_aside(now: Workspace) -> str:
     write_atomically(aside, now.ledger_file.read_bytes())
     ledger.remove(approvals)
     return (
-        "Another repository was at this path, so only its deny rules hold here. "
+        "Another repository was at this path, so only its deny and ask rules hold here. "
         f"To have its approvals too, move {aside} to {now.ledger_file}."
     )
 
@@ -57,19 +57,19 @@ def _move_ledger(old: Workspace, new: Workspace, is_vacant: bool) -> None:
     if not old.ledger_file.exists():
         return
     if new.ledger_file.exists():
-        _merge(old, new, only_denials=False)
+        _merge(old, new, only_restrictions=False)
     elif is_vacant:
         old.ledger_file.rename(new.ledger_file)
     else:
         write_atomically(new.ledger_file, old.ledger_file.read_bytes())
 
 
-def _merge(old: Workspace, new: Workspace, *, only_denials: bool) -> int:
+def _merge(old: Workspace, new: Workspace, *, only_restrictions: bool) -> int:
     contents = Ledger(old.ledger_file).contents()
     if contents.problem:
         raise SessionError(f"This folder may be the one that was at {old.root}. {contents.problem}")
-    if only_denials:
-        rules = contents.denied
+    if only_restrictions:
+        rules = tuple(rule for rule in contents.rules if rule.action != "allow")
     else:
         rules = contents.rules
     try:

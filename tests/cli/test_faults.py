@@ -94,9 +94,10 @@ def test_a_doubtful_move_brings_only_deny_rules_until_the_person_vouches(step, r
     assert run_sentinel(moved, environment, "checkpoint", "undo", step).returncode == 0
 
 
-def test_a_copy_gets_the_deny_rules_and_takes_nothing(step, sentinel, repo, environment):
+def test_a_copy_gets_the_deny_and_ask_rules_and_takes_nothing(step, sentinel, repo, environment):
+    sentinel("ledger", "add", "--ask", "make test")
     listed = run_sentinel(shutil.copytree(repo, repo.with_name("copy")), environment, "ledger", "list").stdout
-    assert "make deploy" in listed and "make build" not in listed
+    assert "make deploy" in listed and "make test" in listed and "make build" not in listed
     assert "make build" in sentinel("ledger", "list").stdout
     assert sentinel("checkpoint", "undo", step).returncode == 0
 

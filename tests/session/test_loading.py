@@ -70,6 +70,15 @@ async def test_a_message_closes_a_hooks_card_and_a_null_does_not_hide_its_refusa
     assert not (repo / "ran").exists()
 
 
+async def test_a_hook_that_runs_out_of_time_refuses_the_call(drive, repo, tmp_path):
+    slow = {"hooks": {"PreToolUse": [{"hooks": [{"command": "sleep 600", "timeout": 1}]}]}}
+    async with drive(bash("touch ran"), Reply("Done."), write=(".",)) as driver:
+        await load(driver, tmp_path / "a", slow)
+        await driver.turn("Go")
+    assert [each.allowed for each in driver.of(Decided) if each.tool == "bash"] == [False]
+    assert not (repo / "ran").exists()
+
+
 async def test_a_hook_holds_a_prompt_back_ends_on_esc_and_cannot_keep_a_turn_going(drive, tmp_path):
     async with drive(bash("ls"), write=(".",)) as driver:
         await load(driver, tmp_path / "a", hooks(UserPromptSubmit="echo Not that >&2; exit 2"))

@@ -47,6 +47,11 @@ class Hook(Struct, frozen=True):
     seconds: float = DEFAULT_SECONDS
     blocks_on_failure: bool = False
 
+    @property
+    def can_refuse(self) -> bool:
+        """Whether something waits for its answer, and so must not go ahead without one."""
+        return self.moment in ("prompt", "before")
+
     def matches(self, name: str) -> bool:
         if self.matcher in ("", "*"):
             return True

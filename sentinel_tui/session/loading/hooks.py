@@ -124,7 +124,7 @@ class Hooks:
             try:
                 ran, notes = task.result()
             except NotStarted as error:
-                if hook.moment in ("prompt", "before"):  # It may be a guard.
+                if hook.can_refuse:
                     outcome.objections.append(f"It could not run. {error}")
             else:
                 outcome.notes += notes
@@ -142,7 +142,9 @@ class Hooks:
         return value
 
     def _read(self, hook: Hook, ran: Ran, outcome: Outcome) -> None:
-        if ran.exit_code == BLOCKING_CODE or (ran.exit_code != 0 and hook.blocks_on_failure):
+        if ran.exit_code is None and hook.can_refuse:
+            outcome.objections.append(f"It did not answer within {hook.seconds:g} seconds.")
+        elif ran.exit_code == BLOCKING_CODE or (ran.exit_code != 0 and hook.blocks_on_failure):
             outcome.objections.append(ran.errors.strip() or _NO_REASON)
         if ran.exit_code != 0:
             return
