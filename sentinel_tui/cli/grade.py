@@ -21,7 +21,6 @@ from sentinel_tui.shell.types import Segment, stricter
 from sentinel_tui.workspace.config import chosen_agent, load_config
 from sentinel_tui.workspace.policy_loader import monitor_for, repository_rules
 from sentinel_tui.workspace.rules.replay import command_call, replay
-from sentinel_tui.workspace.trust import allowed
 from sentinel_tui.workspace.workspace import Workspace
 
 MAX_SCRIPT_LINES = 12
@@ -63,7 +62,11 @@ def run(arguments: Namespace) -> int:
     config = load_config(workspace)
     agent = chosen_agent(arguments.agent or config.agent or "builtin", config).name
     rules = repository_rules(workspace, agent)
-    rules.allow(allowed(workspace, find_setup(agent, workspace.root, workspace.cwd)).rules)
+    found = find_setup(agent, workspace.root, workspace.cwd)
+    if found.parts:
+        from sentinel_tui.workspace.trust import allowed  # Slow to import, and many repositories have no set-up.
+
+        rules.allow(allowed(workspace, found).rules)
     monitor = monitor_for(workspace, rules)
     for problem in monitor.problems():
         print(f"sentinel: {printable(problem)}", file=sys.stderr)

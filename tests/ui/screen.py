@@ -101,9 +101,17 @@ class Screen:
     async def still(self):
         """Waits for all work in the background, but for that which follows another process."""
         await self.until(lambda: all(each.is_finished or each.group == "follow" for each in self.app.workers))
+        await self.saved()
+
+    async def saved(self):
+        """The meter follows a request only once its cost is in the journal."""
+        for tab in self.app.tabs.sessions:
+            await tab.session.bus.flush()
+        await self.handled()
 
     async def settled(self):
         await self.until(lambda: self.view.session.activity in ("idle", "stopped"))
+        await self.saved()
 
 
 @asynccontextmanager
