@@ -18,7 +18,7 @@ async def test_a_conflict_goes_to_the_agent_and_then_the_work_lands(repo, worksp
     async with running(Workspace.find(tree.root, environment), script) as screen:
         await screen.send("/merge")
         await screen.see("hand it to the agent")
-        assert "migrations/[red]2.sql  new +1 -0  gated: a migration" in screen.text
+        await screen.see("migrations/[red]2.sql  new +1 -0  gated: a migration")
         await screen.press("enter")
         await screen.see("Done.")
         await screen.settled()
