@@ -17,7 +17,7 @@ from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease
 from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 from sentinel_tui.checkpoints.saved_writer import SavedWriter
-from sentinel_tui.repo.write_log import TRACES
+from sentinel_tui.repo.write_log import TRACES, Shared, read_records
 from sentinel_tui.sandbox.profile import SandboxProfile
 from tests.checkpoints.test_read_only_folders import undo_the_latest
 from tests.support.tracing import traced_box
@@ -329,6 +329,7 @@ def test_so_is_one_while_a_job_still_holds_it(project, run):
     run("exec 3>>main.py; sleep 300 >/dev/null 2>&1 &")
     with (project.root / "main.py").open("a") as file:
         file.write("mine\n")
+    wait_until(lambda: any(isinstance(each, Shared) for each, _ in read_records(project.store / TRACES / "1")))
     run("true")
     project.step()
     [edited] = [each for each in project.history.log()[1:] if each.changes]

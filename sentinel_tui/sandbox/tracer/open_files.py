@@ -36,6 +36,8 @@ class OpenFiles:
         self._waiters: dict[int, set[tuple[str, Waiter]]] = {}
         self._unclosed: dict[int, int] = {}
         """Opens less closes, for the files that have been watched since they were opened."""
+        self._unreported: set[int] = set()
+        """The watches with a close that has been counted, but not yet passed on."""
 
     def watch(self, reach: str, path: str, waiter: Waiter, *, is_just_opened: bool) -> int:
         """Returns the watch's number, or -1 if the user has run out of watches."""
@@ -63,20 +65,26 @@ class OpenFiles:
 
     def read(self) -> None:
         """Calls the waiters of the files that have been closed."""
-        for number in self._count_closes():
-            if self._report_if_closed(number):
-                del self.doubtful[number]
-            elif self._unclosed.get(number, 1) <= 0:
-                for path, waiter in self._waiters[number]:
-                    waiter.on_shared(path)
+        self._count_closes()
+        self._report_closes()
 
     def look_again(self) -> None:
         for number in list(self.doubtful):
             if self._report_if_closed(number) or time.monotonic() > self.doubtful[number]:
                 del self.doubtful[number]
+        self._report_closes()
 
-    def _count_closes(self) -> set[int]:
-        """Returns the watches that had one, each of which is now doubtful."""
+    def _report_closes(self) -> None:
+        while self._unreported:
+            number = self._unreported.pop()
+            if self._report_if_closed(number):
+                self.doubtful.pop(number, None)
+            elif self._unclosed.get(number, 1) <= 0:
+                for path, waiter in self._waiters[number]:
+                    waiter.on_shared(path)
+
+    def _count_closes(self) -> None:
+        """Each watch that had one is now doubtful."""
         closed: set[int] = set()
         with suppress(BlockingIOError):
             for number, mask, _, _ in _EVENT.iter_unpack(os.read(self.descriptor, 1 << 18)):
@@ -87,7 +95,7 @@ class OpenFiles:
                     if number in self._unclosed:
                         self._unclosed[number] -= 1
         self.doubtful.update(dict.fromkeys(closed, time.monotonic() + DOUBT_SECONDS))
-        return closed
+        self._unreported |= closed
 
     def _report_if_closed(self, number: int) -> bool:
         for path, waiter in list(self._waiters.get(number, ())):
