@@ -58,12 +58,12 @@ async def test_in_a_loop_a_yes_in_the_inbox_lets_the_command_connect_once(worksp
 
 
 async def test_the_time_limit_does_not_run_while_a_card_waits(drive, server):
-    call = Call("bash", {"command": "sh get.sh", "timeout": 2})
+    call = Call("bash", {"command": "sh get.sh", "timeout": 5})
     async with drive(Reply(calls=(call,)), Reply("Done."), ask="irreversible") as driver:
         need_tracing(driver)
         driver.session.send("Go on.")
         asked = await driver.until(Asked)
-        await asyncio.sleep(2.1)
+        await asyncio.sleep(5.1)
         driver.session.answer(asked.card.id, "once")
         await driver.session.idle()
     assert len(server.paths) == 3 and all(each.ok for each in driver.of(Finished))

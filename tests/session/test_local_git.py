@@ -259,9 +259,9 @@ async def test_nothing_is_left_for_the_persons_git_to_run(project, run):
     assert not (project / ".git/rebase-merge/strategy").exists()
 
 
-async def test_what_loses_no_work_runs_sealed_and_unasked(project, run):
+async def test_what_loses_no_work_runs_sealed_and_unasked(project, run, environment):
     write_files(project, {".git/index.lock": ""})
-    scratchpad = Path.home() / "Temp/claude" / re.sub(r"\W|_", "-", str(project)) / "1/scratchpad"
+    scratchpad = Path(environment["HOME"], "Temp/claude", re.sub(r"\W|_", "-", str(project)), "1/scratchpad")
     scratchpad.mkdir(parents=True)
     commands = (
         "rm .git/index.lock",
