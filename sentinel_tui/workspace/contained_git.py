@@ -28,6 +28,7 @@ from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, Checkpoi
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.policy.after_check import is_guarded
+from sentinel_tui.policy.calls import PERSON
 from sentinel_tui.policy.hook_check import overreach_of_hooks
 from sentinel_tui.policy.hosts import for_host
 from sentinel_tui.repo.environment import without_provider_keys
@@ -44,8 +45,6 @@ from sentinel_tui.workspace.workspace import Workspace
 
 Result = TypeVar("Result")
 TIMEOUT_SECONDS = 1800
-PERSON = "you"
-"""Stands in the place of a principal in the step's checkpoints."""
 _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 _NO_TERMINAL = {"GIT_EDITOR": "true", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
 

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal.turn_costs import TurnCosts
-from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.policy.calls import MAIN, PERSON
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.limits import cost_cell
 from sentinel_tui.ui.text import line
@@ -59,7 +59,7 @@ class TimelineList(CursorList, can_focus=True):
         return self.rows[self.span.start : self.span.stop]
 
     def fill(self, checkpoints: Sequence[Checkpoint]) -> None:
-        """The cursor and the mark stay on their rows. At first the cursor is on the newest turn or undo."""
+        """The cursor and the mark stay on their rows. At first the cursor is on `opening_row`."""
         before, self._checkpoints = self.rows, checkpoints
         self.rows = history_rows(checkpoints, self._opened)
         if before:
@@ -132,10 +132,10 @@ class TimelineList(CursorList, can_focus=True):
             if row.changes:
                 return line("Changes between sessions")
             return line("The history starts here")
-        if note.kind == "step":
-            sign = "  ◇ "
-        elif row.is_persons:
+        if row.is_persons or note.who == PERSON:
             sign = ""
+        elif note.kind == "step":
+            sign = "  ◇ "
         else:
             sign = "↶ "
         return line(sign + " ".join((note.label or note.kind).split()))

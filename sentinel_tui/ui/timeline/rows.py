@@ -8,6 +8,7 @@ from typing import Literal
 from rich.text import Text
 
 from sentinel_tui.checkpoints.records import Change, Checkpoint
+from sentinel_tui.policy.calls import PERSON
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import changed, line
 
@@ -97,7 +98,7 @@ def _fold_background(checkpoints: Sequence[Checkpoint]) -> list[list[Checkpoint]
 
 
 def opening_row(rows: Sequence[TimelineRow]) -> int:
-    """The index of the newest turn or undo. What an earlier turn's server has written since does not make it newer."""
+    """The index of the newest turn, undo, commit or landing. What an earlier turn's server wrote since is not newer."""
     latest_turns: dict[str, int] = {}
     for row in rows:
         if row.kind == "turn":
@@ -105,7 +106,7 @@ def opening_row(rows: Sequence[TimelineRow]) -> int:
             latest_turns[note.session] = max(note.turn, latest_turns.get(note.session, 0))
     for index, row in enumerate(rows):
         note = row.last.note
-        is_earlier_turn = note.kind == "step" and note.turn < latest_turns[note.session]
+        is_earlier_turn = _turn(row.last) is not None and note.turn < latest_turns[note.session]
         if not (row.is_persons or is_earlier_turn):
             return index
     return 0
@@ -138,8 +139,9 @@ def _files(row: TimelineRow) -> Iterator[TimelineRow]:
 
 
 def _turn(checkpoint: Checkpoint) -> tuple[str, int] | None:
+    """The person's own commit or landing is a step of no turn."""
     note = checkpoint.note
-    if note.kind == "step":
+    if note.kind == "step" and note.who != PERSON:
         return (note.session, note.turn)
     return None
 

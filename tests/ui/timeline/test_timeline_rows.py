@@ -3,6 +3,7 @@
 import pytest
 
 from sentinel_tui.checkpoints.records import IN_BACKGROUND, Checkpoint, CheckpointMetadata
+from sentinel_tui.policy.calls import PERSON
 from sentinel_tui.ui.timeline.rows import history_rows, opening_row
 
 
@@ -37,3 +38,11 @@ def test_what_a_server_keeps_writing_is_one_row_in_its_own_turn():
         ("checkpoint", "234"),
         ("checkpoint", "0"),
     ]
+
+
+def test_the_persons_commits_and_landings_are_no_turn():
+    edit = CheckpointMetadata("step", "edit", session="s", turn=1)
+    commit = CheckpointMetadata("step", "Commit: Add the export", PERSON)
+    rows = history_rows([Checkpoint(str(index), index, note, ()) for index, note in enumerate([commit, edit, commit])])
+    assert [row.last.id for row in rows if row.kind == "turn"] == ["1"]
+    assert [each.id for each in rows[opening_row(rows)].checkpoints] == ["2"]
