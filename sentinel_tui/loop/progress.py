@@ -52,6 +52,8 @@ class LoopProgress:
         self.rounds = 0
         self.round = Round()
         self.check: events.Checked | None = None
+        self.is_check_outdated = False
+        """A round has changed files since the check last ran to its end."""
         self._check_call = ""
         """The id of the call that last ran the check. What it changes is not the agent's progress."""
         self.has_prompted = self.has_ceiling = self.has_worked = False
@@ -121,7 +123,7 @@ class LoopProgress:
             case events.Checkpointed():
                 self._checkpointed(event.checkpoint)
             case events.Checked():
-                self.check = event
+                self.check, self.is_check_outdated = event, False
             case events.RoundEnded():
                 self._round_ended(event)
             case events.Parked():
@@ -234,6 +236,7 @@ class LoopProgress:
         self._failure = failure
         if event.checkpoint:
             self._unchanged = 0
+            self.is_check_outdated = event.passed is None
         else:
             self._unchanged += 1
         self._refused = {each: self._refused.get(each, 0) + 1 for each in self.round.refusals}

@@ -138,7 +138,9 @@ def facts(
     if progress.check:
         defining = [path for path in files if path in check_files or may_define_checks(path)]
     failures = []
-    if progress.check and not progress.check.passed:
+    if progress.check and progress.is_check_outdated:
+        failures = ["none has finished since the latest changes"]
+    elif progress.check and not progress.check.passed:
         failures = failure_lines(progress.check.output)
     rows = [
         *(("Last check", line) for line in failures),

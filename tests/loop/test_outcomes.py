@@ -166,6 +166,7 @@ async def test_a_check_that_is_stopped_has_not_failed(loop):
 
     ended, _ = await loop(write("new.py"), until=SLOW_CHECK, hear=hear)
     assert (ended.outcome, ended_rounds) == ("stopped", [(None, "")])
+    assert rows(ended)["Last check"] == "none has finished since the latest changes"
 
 
 async def test_time_that_runs_out_during_the_check_cuts_off_no_attempt(loop, repo):
