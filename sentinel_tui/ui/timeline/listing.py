@@ -159,7 +159,8 @@ class TimelineList(CursorList, can_focus=True):
 
     def _cost(self, row: TimelineRow) -> str:
         note = row.last.note
-        if row.kind == "file" or note.kind != "step" or not (account := self.accounts.get(note.session)):
+        is_agents = note.kind == "step" and note.who != PERSON
+        if row.kind == "file" or not is_agents or not (account := self.accounts.get(note.session)):
             return ""
         if row.kind == "turn":
             cost = account.turn_cost(note.turn)
