@@ -22,6 +22,7 @@ class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
     installs: str = ""
     syncs: str = ""
     adds: str = ""
+    tidies: str = ""
     runs: str = ""
     package_flags: list[str] = []
     variables: str = ""

@@ -223,7 +223,8 @@ class NetworkPlanner:
         if segment.reaches or segment.words[:2] == ("uv", "run"):
             plan.add(segment, self._other_registries(ecosystem, segment))
         if new or hosts.approved_packages(ecosystem):
-            changes_manifest = bool(named) and starts(ecosystem.adds, segment.words) and "pip" not in segment.words[:2]
+            adds = bool(named) and starts(ecosystem.adds, segment.words) and "pip" not in segment.words[:2]
+            changes_manifest = adds or starts(ecosystem.tidies, segment.words)
             plan.writes += self._covered_files(ecosystem, segment, changes_manifest=changes_manifest)
 
     def _for_install_scripts(self, ecosystem: Ecosystem, segment: Segment) -> Iterator[Requirement]:

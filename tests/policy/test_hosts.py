@@ -97,6 +97,11 @@ def test_a_named_dependency_is_one_card_that_covers_the_next_build(grading):
     write_files(grading.locations, {"Cargo.toml": MANIFESTS["Cargo.toml"] + 'closeto = "1"\n'})
     assert grading.outcome("cargo test") == "allow"
     assert connect(grading, "cargo test", "cargo", "static.crates.io").is_allowed
+    go_mod = f"{grading.locations.root}/go.mod"
+    assert go_mod not in grading.verdict("go mod tidy").writes
+    grading.monitor.open_gates(grading.verdict("go get example.com/new"))
+    assert go_mod in grading.verdict("go mod tidy").writes
+    assert go_mod not in grading.verdict("go test ./...").writes
 
 
 def test_a_dependency_written_into_a_manifest_asks_even_once_committed(grading):
