@@ -24,7 +24,7 @@ TIME_FACTOR, SECONDS_A_COMMAND = 1.1, 0.02
 RECORDS_WORK = re.compile("git (commit|push)|go mod tidy")
 BLOCKED = re.compile(
     r"read-only file system|permission denied|operation not permitted|connection refused|network is unreachable"
-    r"|could not resolve|no such file or directory|command not found|Sentinel took back",
+    r"|could not resolve|no such file or directory|command not found|Sentinel (?:took back|blocked a connection)",
     re.IGNORECASE,
 )
 """Signs of a failure whose exit code a pipe or a later command may hide."""

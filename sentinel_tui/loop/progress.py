@@ -144,7 +144,7 @@ class LoopProgress:
     def why_stuck(self) -> str:
         for refusal, rounds in self._refused.items():
             if rounds >= ROUNDS_REFUSED_ALIKE:
-                return f"The same call was refused in {rounds} rounds running: {refusal}"
+                return f"The same call was refused in {rounds} rounds running ({refusal})."
         if self._unchanged >= ROUNDS_UNCHANGED:
             return f"No file changed in {self._unchanged} rounds running."
         if self._failing >= ROUNDS_FAILING_ALIKE:

@@ -43,6 +43,10 @@ def decided_call(call: ToolCall, verdict: Verdict, refusals: Refusals) -> Decide
     return structs.replace(entry, contained=contained, last_read=last_read, parked=verdict.parked)
 
 
+def connection_summary(target: str, holder: str) -> str:
+    return f"{target} by {holder}"
+
+
 async def record_pass_used(bus: EventBus, given: Pass, call: ToolCall, requirements: Sequence[Requirement]) -> None:
     """Journals that a yes in the inbox let a step's changes stand, so that a resumed loop does not use it again."""
     called = Called(uuid4().hex, call.principal, "keep", call.summary)

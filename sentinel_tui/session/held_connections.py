@@ -24,7 +24,7 @@ from sentinel_tui.sandbox.network.connection import (
     host_target,
 )
 from sentinel_tui.session.approver import Approver
-from sentinel_tui.session.decisions import record_held
+from sentinel_tui.session.decisions import connection_summary, record_held
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.pending_cards import WITHDRAWN
 from sentinel_tui.session.step import Step
@@ -200,7 +200,7 @@ class HeldConnections:
             return
         tool, summary = "install", question.holder
         if question.target:
-            tool, summary = "connect", f"{question.target} by {question.holder}"
+            tool, summary = "connect", connection_summary(question.target, question.holder)
         if not verdict.is_allowed:
             self._tell(command, question, verdict.told or verdict.reason)
         await record_held(self._bus, verdict, principal=command.step.call.principal, tool=tool, summary=summary)

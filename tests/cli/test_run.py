@@ -173,6 +173,8 @@ def test_it_stops_when_stuck(runs, why):
     runs.server.script = each_round(step)
     ran = runs.run("Fix", "--until", "echo 1 failed in 0.${RANDOM}s; false")
     assert ran.returncode == 4 and why in ran.stdout and "Round 3" in ran.stdout
+    if why == "same call":
+        assert "(bash git push). 1 question waits" in ran.stdout
 
 
 def test_the_check_holds_the_agents_code_to_the_write_scope(runs):

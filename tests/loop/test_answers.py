@@ -3,6 +3,7 @@
 import asyncio
 import json
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -90,6 +91,21 @@ def test_a_run_is_not_done_until_a_yes_is_acted_on_in_any_way(sentinel, first):
         [parked] = waiting(sentinel)
         sentinel("inbox", parked["id"], "y")
         assert [sentinel("run", "--resume").returncode for _ in range(2)] == [4, 0]
+
+
+@pytest.mark.parametrize(("key", "ending"), [("y", " | tail"), ("a", "")])
+def test_a_run_is_not_done_until_a_yes_to_a_connection_is_acted_on(sentinel, repo, key, ending):
+    with ModelServer(replies("Unused.")) as service:
+        address = urlsplit(service.openai_url)
+        write_files(repo, {"fetch.py": f"import socket\nsocket.create_connection({address.hostname, address.port})\n"})
+        script = replies(bash("python fetch.py | tail"), "No.", "Later.", bash(f"python fetch.py{ending}"), "Done.")
+        with ModelServer(script) as server:
+            start(sentinel, server)
+            [parked] = waiting(sentinel)
+            sentinel("inbox", parked["id"], key)
+            idle, busy = sentinel("run", "--resume"), sentinel("run", "--resume")
+    assert (idle.returncode, busy.returncode) == (4, 0)
+    assert "the agent has not done what you allowed (python fetch.py | tail)" in idle.stdout
 
 
 @pytest.mark.parametrize(("path", "code"), [("app/migratons", 2), ("ap/migrations", 0)])
