@@ -1,13 +1,20 @@
 """Sorts the ignored paths that a step wrote into build output, dependencies and data."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from sentinel_tui.checkpoints.files import is_real_folder
 from sentinel_tui.checkpoints.saved_items import Role
-from sentinel_tui.repo.build_output import DEPENDENCY_CACHES, FolderKind, is_compiled, kind_in_place, not_built
+from sentinel_tui.repo.build_output import (
+    BUILD_MARKERS,
+    DEPENDENCY_CACHES,
+    FolderKind,
+    is_compiled,
+    kind_in_place,
+    not_built,
+)
 from sentinel_tui.repo.classify import CACHES
 from sentinel_tui.repo.paths import parents
 from sentinel_tui.repo.write_log import Before
@@ -59,7 +66,8 @@ def install_command(root: Path, folder: str) -> str:
 
 def find_generated(root: Path, ignored: Mapping[str, Before]) -> dict[str, Generated]:
     """Those of these ignored paths that a tool can make again. What the tracer saved is always kept as data."""
-    tops = _Tops(root)
+    markers = (path for path, before in ignored.items() if before.kind == "file" and _is_build_marker(path))
+    tops = _Tops(root, marked={os.path.dirname(path) for path in markers})
     found: dict[str, Generated] = {}
     doubtful: dict[str, list[str]] = {}
     for path, before in ignored.items():
@@ -104,11 +112,17 @@ def _in_ambiguous_folder(root: Path, top: str, written: Mapping[str, Before]) ->
     return found
 
 
+def _is_build_marker(path: str) -> bool:
+    return os.path.basename(path) in BUILD_MARKERS
+
+
 class _Tops:
     """Finds the kind of each folder, and the highest folder that gives it that kind."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, marked: Collection[str]) -> None:
+        """`marked` are the folders that held a build tool's marker before the step, which may have removed it."""
         self._root = str(root)
+        self._marked = marked
         self._known: dict[str, tuple[FolderKind, str]] = {"": ("data", "")}
 
     def of(self, folder: str) -> tuple[FolderKind, str]:
@@ -126,6 +140,8 @@ class _Tops:
         if above[0] in ("built", "dependencies"):
             return above
         kind = kind_in_place(f"{self._root}/{folder}", self._root, str(Path.home()))
+        if kind != "dependencies" and folder in self._marked:
+            kind = "built"
         if kind == above[0]:
             return above
         return kind, folder
