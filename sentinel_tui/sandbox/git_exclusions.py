@@ -5,11 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from sentinel_tui.repo.git import git_folders
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.git_support import GitSupport, exclusions
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.profile import SandboxProfile
+
+_RECORDS_CHANGES = lazy(r"\bgit\b.* (add|stage|commit)\b")
 
 
 class GitExclusions:
@@ -23,6 +26,15 @@ class GitExclusions:
     def mark_tracked(self, mounts: MountTable, profile: SandboxProfile, mark: str) -> None:
         """Has git take the tracked secrets as unchanged."""
         self._git.mark(self._unreadable(mounts, profile), mark)
+
+    def passed_over(self, command: str, mounts: MountTable, profile: SandboxProfile) -> list[str]:
+        """A sentence for each changed secret that the command's git left out. Git itself says nothing of it."""
+        if not _RECORDS_CHANGES.search(command):
+            return []
+        return [
+            f"Git passed over {name}, which may hold a secret. Its changes can be committed only outside Sentinel."
+            for name in self._git.unstaged(self._unreadable(mounts, profile))
+        ]
 
     def cover_exclude_files(self, mounts: MountTable, profile: SandboxProfile, mark: str) -> None:
         """Has git pass over the secrets that it cannot read, by adding them to each `info/exclude`."""

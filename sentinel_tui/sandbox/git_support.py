@@ -87,6 +87,15 @@ class GitSupport:
             if not marked or self._run("update-index", "--no-skip-worktree", "--", *marked) is not None:
                 self._record.unlink(missing_ok=True)
 
+    def unstaged(self, secrets: Collection[str]) -> list[str]:
+        """The tracked files among them whose bytes are not the index's, from the root. This runs no filter."""
+        names = []
+        for path in filter(os.path.isfile, self.tracked(secrets)):
+            name = os.path.relpath(path, self._root)
+            if self._run("hash-object", "--no-filters", "--", path) != self._run("rev-parse", f":0:{name}"):
+                names.append(name)
+        return names
+
     def keep_upstream(self, command: str, output: str, session_tmp: Path) -> None:
         """Untraced, git cannot write its settings. Records the upstream, only ever a branch of a known remote."""
         pairs = _TRACKING.findall(output)

@@ -398,6 +398,7 @@ class OpenSandbox:
         if running.profile.writes_git and not running.rules:
             self._git.keep_upstream(running.command, output, self.session_tmp.folder)
         lacking = left_out_of_copies(running.profile, self._locations.root)
+        lacking += self._exclusions.passed_over(running.command, running.confinement.mounts, running.profile)
         return SandboxResult(blocked, warnings + lacking, notes + lacking)
 
     def _release(self, mark: str) -> list[str]:

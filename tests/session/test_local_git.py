@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.journal.events import Asked, Called, Finished
+from sentinel_tui.journal.events import Asked, Called, Finished, Noticed
 from tests.support.driver import bash
 from tests.support.repo import git, make_repo, write_files
 
@@ -280,6 +280,26 @@ async def test_what_loses_no_work_runs_sealed_and_unasked(project, run, environm
     assert list(outputs) == list(commands)
     assert (scratchpad / "out").read_text() == "1\n"
     assert (project / "notes.txt").read_text() == "main\n"
+
+
+async def test_a_marked_build_folder_is_removed_unasked_with_its_marker(project, run):
+    built = ("CACHEDIR.TAG", "doc/.lock", "debug/.fingerprint/app/lib-app")
+    write_files(project, {".git/info/exclude": "/target\n"} | {f"target/{name}": "x" for name in built})
+    (project / "target/tmp").mkdir()
+    cards, _ = await run("python3 -c \"import shutil; shutil.rmtree('target')\"")
+    assert list(cards.values()) == [[]] and not (project / "target").exists()
+
+
+async def test_a_changed_secret_that_git_passes_over_is_named(drive, project):
+    commit(project, "same.env", "A=1\n")
+    commit(project, "fixtures/changed.env", "A=1\n")
+    write_files(project, {"fixtures/changed.env": "A=2\n", "notes.txt": "edited\n"})
+    steps = bash("git status"), bash("git commit -qam Edit"), Reply("Done.")
+    async with drive(*steps, ask="irreversible", write=(".",), answers=["once"] * 2) as driver:
+        await driver.turn("go")
+    told = [each.text for each in driver.of(Noticed) if "passed over" in each.text]
+    assert len(told) == 1 and "fixtures/changed.env" in told[0]
+    assert git(project, "status", "--short") == " M fixtures/changed.env\n"
 
 
 async def test_the_persons_commits_stay_theirs_after_a_mixed_reset(project, run):
