@@ -84,7 +84,8 @@ class Screen:
             await self.handled()
 
     async def see(self, text):
-        await self.until(lambda: text in self.text)
+        """The text may be wrapped, since where a line breaks depends on the length of the temp folder's path."""
+        await self.until(lambda: text in self.text or text in " ".join(self.text.split()))
 
     async def send(self, text):
         self.view.composer.type(text)
