@@ -85,7 +85,7 @@ def close_before_last_try(server):
 
     def script(request):
         if len(server.requests) == OPENCODE_RETRIES:
-            server.close()
+            server.go_down()
         return Status(500, retry_after=0.01)
 
     server.requests.clear()
@@ -125,7 +125,7 @@ async def test_each_fault_is_named_and_what_was_billed_is_counted(name, repo, en
             if name == "opencode":
                 close_before_last_try(server)
             else:
-                server.close()
+                server.go_down()
             with pytest.raises(EndpointUnreachable):
                 await agent.prompt("go")
             assert not host.reserved

@@ -20,6 +20,7 @@ from tests.support.repo import git, write_files
 
 pytestmark = pytest.mark.third_party
 SECRET = "wq7Lk2ZxPv91mTr4Hc8d"
+UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
 codex = pytest.mark.parametrize("rig", ["codex"], indirect=True)
 gemini = pytest.mark.parametrize("rig", ["gemini"], indirect=True)
 both = pytest.mark.parametrize("rig", ["codex", "gemini"], indirect=True)
@@ -148,10 +149,12 @@ async def test_a_secret_in_a_commands_output_is_blanked(rig, sandbox):
 async def test_a_secret_is_blanked_while_a_command_runs_and_in_later_polls(rig, sandbox):
     def poll(request):
         running = re.search(r"session ID (\d+)", request.messages[-1].text)
+        if "before [secret] after" in request.messages[-1].text:
+            (rig.repo / "go").touch()
         return use("write_stdin", session_id=int(running[1]), chars="") if running else steps(request)
 
     plant_secret(rig)
-    slow = "cat notes.txt; head -c 15 notes.txt; sleep 2; tail -c +16 notes.txt; echo the-end\n"
+    slow = f"cat notes.txt; head -c 15 notes.txt; {UNTIL_GO}; tail -c +16 notes.txt; echo the-end\n"
     write_files(rig.repo, {"slow.sh": slow})
     steps = replies(use("exec_command", cmd="sh slow.sh", yield_time_ms=1000))
     rig.server.script = poll
@@ -195,11 +198,14 @@ async def test_a_secret_in_an_mcp_result_is_blanked(rig, is_error):
 @gemini
 async def test_a_secret_is_blanked_in_reads_searches_and_background_output(rig):
     def read_back(request):
-        running = re.search(r"PID: (\d+)", request.messages[-1].text)
-        return use("read_background_output", pid=int(running[1]), delay_ms=800) if running else steps(request)
+        running = re.search(r"PID: (\d+)", "".join(each.text for each in request.messages))
+        if not running or "the-end" in request.messages[-1].text:
+            return steps(request)
+        (rig.repo / "go").touch()
+        return use("read_background_output", pid=int(running[1]), delay_ms=800)
 
     plant_secret(rig)
-    write_files(rig.repo, {"slow.sh": "sleep 0.4; cat notes.txt; sleep 5\n"})
+    write_files(rig.repo, {"slow.sh": f"{UNTIL_GO}; echo $(cat notes.txt) the-end; sleep 600\n"})
     steps = replies(
         use("read_file", file_path="notes.txt"),
         use("grep_search", pattern="before", include_pattern="*.txt"),

@@ -16,7 +16,7 @@ from tests.agents.test_conformance import ready_rig, script
 from tests.support.command import as_arguments, run_sentinel
 from tests.support.repo import write_files
 from tests.support.terminal import SENTINEL, Terminal
-from tests.support.waiting import wait_until
+from tests.support.waiting import alive, wait_until
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_the_launcher_hands_over_to_a_worktree_and_a_hang_up_ends_everything(rig
         assert screen.wait_for_exit() == 128 + signal.SIGHUP
         assert "To land its work: sentinel merge" in screen.output
     assert not (rig.repo / "made.txt").exists()
-    assert psutil.wait_procs(family, timeout=5)[1] == []
+    wait_until(lambda: not any(alive(each.pid) for each in family))
 
 
 @pytest.mark.third_party

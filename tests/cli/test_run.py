@@ -5,7 +5,7 @@ import json
 import shlex
 import signal
 import subprocess
-import time
+import threading
 from decimal import Decimal
 
 import msgspec
@@ -23,7 +23,7 @@ from sentinel_tui.spend.usage import Usage
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import run_sentinel, start_sentinel
 from tests.support.model_server import Dropped, Hang, ModelServer, Status, replies
-from tests.support.waiting import alive, wait_until
+from tests.support.waiting import TIMEOUT, alive, wait_until
 
 KEY = "dummy-key-for-tests"
 both = pytest.mark.parametrize("runs", ["builtin", "claude"], indirect=True)
@@ -216,11 +216,13 @@ def test_a_signal_in_mid_request_leaves_nothing_and_loses_no_spend(runs, number)
 
 
 def test_a_closed_pipe_and_a_hang_up_do_no_harm(runs):
-    runs.server.script = replies(runs.write("done"))
+    steps, has_hung_up = replies(runs.write("done")), threading.Event()
+    runs.server.script = lambda request: has_hung_up.wait(TIMEOUT) and steps(request)
     with runs.start("Fix", "--until", "test -f done") as process:
         read_until(process, "LoopStarted")
         process.stdout.close()
         process.send_signal(signal.SIGHUP)
+        has_hung_up.set()
     assert process.returncode == 0
 
 
@@ -245,12 +247,10 @@ def test_bad_usage(runs, words):
 
 
 def test_undoing_a_killed_run_takes_back_the_step_that_was_cut_off(runs):
-    runs.server.script = replies(runs.write("first"), runs.bash("touch half; sleep 5"), "Done.")
+    runs.server.script = replies(runs.write("first"), runs.bash("touch half; sleep 600"), "Done.")
     with runs.start("Go") as process:
         session = read_until(process, "Checkpointed")["checkpoint"]["note"]["session"]
-        deadline = time.monotonic() + 30
-        while not (runs.repo / "half").exists() and time.monotonic() < deadline:
-            time.sleep(0.02)
+        wait_until((runs.repo / "half").exists)
         process.kill()
     assert "Cut off: bash touch half" in runs.sentinel("checkpoint", "list").stdout
     assert runs.sentinel("checkpoint", "undo", "--session", session).returncode == 0
@@ -285,7 +285,7 @@ def test_a_run_that_lacks_a_price_says_to_resume_with_one(runs):
 
 @both
 def test_an_address_that_never_answered_fails_at_once(runs):
-    runs.server.close()
+    runs.server.go_down()
     ran = runs.run("Fix", "--until", "false", "--time", "20s", *["--model", "any"] * (runs.agent == "builtin"))
     assert ran.returncode == 1 and "Waiting" not in ran.stdout and "--resume" not in ran.stdout
     assert "onnect" in ran.stdout.partition("Failed.")[2]

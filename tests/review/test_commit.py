@@ -23,6 +23,7 @@ from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import run_sentinel
 from tests.support.repo import git, write_files
 from tests.support.tracing import traced_box
+from tests.ui.screen import Screen
 
 CI = ".github/workflows/ci.yml"
 
@@ -220,14 +221,16 @@ async def test_the_dialog_shows_a_failed_hook_and_then_commits_its_correction(wo
     set_hook(repo, r"perl -pi -e s/yes/YES/ a.txt; printf '\033[31m[bold]lint failed\n'; exit 1")
     dialog, results, app = CommitDialog(workspace, *all_hunks(changes)), [], App()
     async with app.run_test(size=(80, 24)) as pilot:
+        screen = Screen(pilot)
         await app.push_screen(dialog, results.append)
-        await pilot.press("y", "ctrl+s")
-        await app.workers.wait_for_complete()
+        await screen.handled()
+        await screen.press("y", "ctrl+s")
+        await screen.until(lambda: not app.workers)
         assert str(dialog.report.content).startswith("[bold]lint failed\nA hook changed a.txt.")
         set_hook(repo, "")
-        await pilot.press("ctrl+s")
-        await app.workers.wait_for_complete()
-        await pilot.press("escape")
+        await screen.press("ctrl+s")
+        await screen.until(lambda: not app.workers)
+        await screen.press("escape")
     assert results == [True]
     assert git(repo, "log", "-1", "--format=%s") == "Update a.txty\n"
     assert git(repo, "show", "HEAD:a.txt") == numbered(n2="YES")

@@ -12,7 +12,6 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-import psutil
 import pytest
 from msgspec.structs import replace
 
@@ -23,7 +22,7 @@ from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.tracer.client import Tracer
 from tests.support.repo import git, write_files
 from tests.support.tracing import traced_box
-from tests.support.waiting import wait_until
+from tests.support.waiting import TIMEOUT, children_with, wait_until
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -51,7 +50,7 @@ def python(code):
 
 
 def tracer_process():
-    (found,) = [each for each in psutil.Process().children() if "tracer.server" in " ".join(each.cmdline())]
+    (found,) = children_with("tracer.server")
     return found
 
 
@@ -333,7 +332,7 @@ async def test_a_write_past_the_limit_waits_alone_for_an_answer(
     async with traced_box(repo, environment, tmp_path / "traces", asked.put) as box:
         sandboxed = await box.enter("echo x >data & until [ -e go ]; do sleep 0.02; done; touch beside; wait")
         running = asyncio.create_task(box.finish(sandboxed))
-        assert await asyncio.to_thread(asked.get, timeout=30) == (sandboxed.mark, f"{repo}/data", 5)
+        assert await asyncio.to_thread(asked.get, timeout=TIMEOUT) == (sandboxed.mark, f"{repo}/data", 5)
         (repo / "go").touch()
         await asyncio.to_thread(wait_until, (repo / "beside").exists)
         assert (repo / "data").read_text() == "large"

@@ -24,7 +24,7 @@ from tests.support.command import run_sentinel, start_sentinel
 from tests.support.driver import bash, write
 from tests.support.model_server import ModelServer
 from tests.support.repo import GIT_ENVIRONMENT, git, make_repo, write_files
-from tests.support.waiting import alive, wait_until
+from tests.support.waiting import alive, children_with, wait_until
 
 FIRST = int(os.environ.get("SENTINEL_TEST_FIRST_SEED", "0"))
 SEEDS = [0, 1, 8062]  # In the last, one command changes a large file that another, still running, has made.
@@ -218,11 +218,10 @@ class Agent:
 
     @property
     def tracer(self):
-        children = psutil.Process(self.process.pid).children()
-        return next((child for child in children if "tracer.server" in " ".join(child.cmdline())), None)
+        return next(iter(children_with("tracer.server", self.process.pid)), None)
 
     def kill_tracer(self):
-        commands = [each.pid for each in self._family() if "obey.py" in " ".join(each.cmdline())]
+        commands = [each.pid for each in children_with("obey.py", self.process.pid, recursive=True)]
         self.tracer.kill()
         wait_until(lambda: not any(map(alive, commands)))
         if self.foreground:

@@ -105,7 +105,7 @@ class Agent:
                 await driver.until(Printed, lambda event: "waiting" in event.text)
                 meanwhile()
                 (driver.session.workspace.root / "go").touch()
-            await asyncio.wait_for(turn, 30)
+            await turn
         assert [event.ok for event in driver.of(Finished)] == [True] * len(commands), driver.of(Finished)
         self.notices = [event.text for event in driver.of(Noticed)]
 

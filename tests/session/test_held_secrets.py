@@ -94,10 +94,11 @@ async def test_in_a_loop_the_open_fails_and_the_question_is_parked(workspace):
 
 async def test_a_job_in_the_background_is_offered_the_file_as_it_starts(drive, repo):
     steps = (bash("(sleep 0.2; python app.py > seen.txt) >/dev/null 2>&1 &"), Reply("Done."))
+    seen = repo / "seen.txt"
     async with drive(*steps, write=(".",), ask="irreversible", answers=["once"]) as driver:
         need_tracing(driver)
         await driver.turn("Go on.")
-        await asyncio.to_thread(wait_until, lambda: LOADED in (repo / "seen.txt").read_text())
+        await asyncio.to_thread(wait_until, lambda: seen.exists() and LOADED in seen.read_text())
     assert [card.title for card in driver.cards] == ["Let it read this secret file?"]
 
 

@@ -1,9 +1,7 @@
 """What a traced command may replace unasked, and what waits for a card. Only the model is scripted."""
 
-import asyncio
 import os
 
-import psutil
 import pytest
 
 from sentinel_tui.agents.script import Reply
@@ -15,6 +13,7 @@ from tests.support.driver import Driver, bash
 from tests.support.model_server import replies
 from tests.support.repo import write_files
 from tests.support.tracing import turn_off_tracing
+from tests.support.waiting import children_with
 
 
 @pytest.fixture
@@ -94,11 +93,9 @@ async def test_the_tracers_death_ends_the_command_and_its_step_is_undone(drive, 
         need_tracing(driver)
         driver.session.send("Go on.")
         await driver.until(Printed, lambda event: "waiting" in event.text)
-        [tracer] = [
-            each for each in psutil.Process().children() if "sentinel_tui.sandbox.tracer.server" in each.cmdline()
-        ]
+        [tracer] = children_with("tracer.server")
         tracer.kill()
-        await asyncio.wait_for(driver.session.idle(), 30)
+        await driver.session.idle()
         assert [event.ok for event in driver.of(Finished)] == [False, True]
         assert TRACER_DIED in [notice.text for notice in driver.of(Noticed)]
         timeline = driver.session.timeline

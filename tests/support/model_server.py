@@ -15,6 +15,7 @@ recorded in `server.preflights`.
 
 import json
 import re
+import socket
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -134,6 +135,13 @@ class ModelServer:
             return self.preflight(received.request) if callable(self.preflight) else self.preflight
         self.requests.append(received)
         return self.script(received.request)
+
+    def go_down(self):
+        """Refuses connections from now on. The port stays taken, or another test's server might answer on it."""
+        self.close()
+        self._http.socket = socket.socket()
+        self._http.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._http.socket.bind(self._http.server_address)
 
     def close(self):
         self.closing.set()

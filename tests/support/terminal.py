@@ -98,9 +98,17 @@ class Terminal:
 
     def wait_until(self, condition, what="the condition", seconds=TIMEOUT):
         """Fails with the screen's text when the time is up, or the program has ended."""
+        result = None
+
+        def is_over():
+            nonlocal result
+            has_ended = not self._reader.is_alive()
+            result = condition()  # Kept, since it may no longer hold at the next frame.
+            return result or has_ended
+
         with suppress(AssertionError):
-            wait_until(lambda: condition() or not self._reader.is_alive(), seconds)
-        if not (result := condition()):
+            wait_until(is_over, seconds)
+        if not result:
             raise AssertionError(f"Waited in vain for {what}. The screen:\n{self.text}")
         return result
 

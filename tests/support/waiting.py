@@ -18,6 +18,17 @@ def wait_until(condition, seconds=TIMEOUT):
     return result
 
 
+def children_with(word, parent=None, recursive=False):
+    """Those whose command line holds it, oldest first. One that ends meanwhile is left out."""
+    found = []
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(parent).children(recursive):
+            with suppress(psutil.Error):
+                if word in " ".join(child.cmdline()):
+                    found.append((child.create_time(), child.pid, child))
+    return [child for *_, child in sorted(found)]
+
+
 def outer_pid(pid, folder):
     """This machine's id for a live process in `folder` that knows itself as `pid`, in the sandbox or not."""
     for status in Path("/proc").glob("[0-9]*/status"):

@@ -98,7 +98,7 @@ async def test_a_silent_server_times_out(served, server, provider, hang):
 async def test_a_refused_connection_costs_nothing(served, server, provider):
     # A stated ceiling has no preflight, which would be cancelled while it connects and so be estimated.
     async with served(provider, write=(".",)) as driver:
-        server.close()
+        server.go_down()
         await driver.turn("hello")
         assert driver.session.meter().usage == Usage()
     assert "Cannot connect to 127.0.0.1" in notices(driver, "error")

@@ -2,13 +2,12 @@
 
 import asyncio
 
-import psutil
-
+from sentinel_tui.agents.claude.launch import bundled_program
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.journal.events import Noticed, TurnEnded
 from sentinel_tui.spend.usage import Usage
 from tests.support.model_server import replies
-from tests.support.waiting import alive, outer_pid, wait_until
+from tests.support.waiting import alive, children_with, outer_pid, wait_until
 
 USAGE = Usage(input=101, output=53, cache_read=1009, cache_write=211, cache_write_1h=17, reasoning=7)
 DONE = Reply("Done.", usage=USAGE)
@@ -45,11 +44,13 @@ def notices(driver, level):
     return "\n".join(event.text for event in driver.of(Noticed) if event.level == level)
 
 
+def cli_processes():
+    return children_with(str(bundled_program()))
+
+
 def cli_process():
     """The agent's own, which is older than a preflight's."""
-    return min(
-        (child for child in psutil.Process().children() if child.name() == "claude"), key=psutil.Process.create_time
-    )
+    return cli_processes()[0]
 
 
 async def pid_in(path):

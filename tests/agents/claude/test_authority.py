@@ -5,7 +5,6 @@ import json
 import shutil
 from pathlib import Path
 
-import psutil
 import pytest
 
 from sentinel_tui.agents.claude.calls import Calls
@@ -14,7 +13,19 @@ from sentinel_tui.agents.script import Call, Reply, proposal
 from sentinel_tui.agents.system_prompt import GAVE_UP
 from sentinel_tui.journal.events import Decided, Finished, Minted, Retired, Spawned, Started
 from sentinel_tui.policy.refusals import WITHHELD
-from tests.agents.claude.scripting import DONE, SUBTASK, USAGE, bash, delegate, endings, notices, sent, team, use
+from tests.agents.claude.scripting import (
+    DONE,
+    SUBTASK,
+    USAGE,
+    bash,
+    cli_processes,
+    delegate,
+    endings,
+    notices,
+    sent,
+    team,
+    use,
+)
 from tests.support.model_server import Hang, Status, replies
 from tests.support.repo import git, write_files
 from tests.support.waiting import wait_until
@@ -111,7 +122,7 @@ async def test_an_interrupt_ends_the_preflight_and_counts_it(claude, server, mon
         await asyncio.to_thread(wait_until, lambda: server.requests and counts)
         driver.session.interrupt()
         await driver.session.idle()
-        assert [child.name() for child in psutil.Process().children()].count("claude") == 1
+        assert len(cli_processes()) == 1
         assert driver.session.meter().usage.prompt == USAGE.prompt
     assert not minted(driver)
 
@@ -132,10 +143,13 @@ async def test_commands_run_contained_under_their_own_text(claude, server, repo,
 
 
 async def test_a_background_command_runs_contained(claude, server, repo, home, probe):
-    server.script = replies(bash(f"sleep 1; {probe} late", run_in_background=True), then=DONE)
+    server.script = replies(
+        bash(f"until [ -e go ]; do sleep 0.02; done; {probe} late", run_in_background=True), then=DONE
+    )
     async with claude("once") as driver:
         need_sandbox(driver)
         await driver.turn("Go")
+        (repo / "go").touch()
         await asyncio.to_thread(
             wait_until, lambda: "task-notification>" in server.requests[-1].request.messages[-1].text
         )

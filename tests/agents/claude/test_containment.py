@@ -19,6 +19,7 @@ from tests.agents.rigs.base import lacking
 from tests.agents.test_conformance import SECRET
 from tests.support.model_server import replies
 from tests.support.repo import write_files
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.third_party
 
@@ -159,10 +160,8 @@ async def test_a_background_report_holds_no_secret(claude, server, environment, 
     watching = use("Monitor", command="cat copy.txt", description="Watch", timeout_ms=5000, persistent=False)
     background = watching if tool == "Monitor" else bash("cat copy.txt", run_in_background=True)
     server.script = replies(background, bash("sleep 1"), then=DONE)
+    report = "task-notification>" if tool == "Bash" else "Monitor is off" if safe_mode else "before [secret] after"
     async with claude(*["once"] * 2, write=(".",)) as driver:
         await driver.turn("Go")
+        await asyncio.to_thread(wait_until, lambda: report in sent(server))
     assert not leaks(server)
-    if tool == "Bash":
-        assert "task-notification" in sent(server)
-    else:
-        assert ("Monitor is off" if safe_mode else "before [secret] after") in sent(server)

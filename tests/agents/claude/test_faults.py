@@ -38,7 +38,7 @@ async def test_a_refusing_server(claude, server, environment, status, words):
 
 async def test_a_refused_connection(claude, server, environment):
     environment["CLAUDE_CODE_MAX_RETRIES"] = "1"
-    server.close()
+    server.go_down()
     async with claude() as driver:
         await driver.turn("Go")
     assert "Retry 1 of 1" in notices(driver, "info")

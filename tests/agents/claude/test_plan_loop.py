@@ -15,7 +15,7 @@ from tests.support.model_server import Status, replies
 
 pytestmark = pytest.mark.third_party
 
-WAIT_SECONDS = 4
+WAIT_SECONDS = 8
 
 
 def plan_limit(reset):
@@ -51,7 +51,7 @@ async def test_it_says_until_when_and_can_be_stopped_meanwhile(driver, server):
     server.script = replies(then=plan_limit(reset))
     loop = Loop(driver.session, "Go")
     running = asyncio.create_task(loop.run())
-    paused = await driver.until(LoopPaused, timeout=30)
+    paused = await driver.until(LoopPaused)
     assert paused.why.endswith(f"5-hour limit. It resets at {reset_time(reset)}.")
     assert paused.until == pytest.approx(reset, abs=2)
     assert [window.resets_at for window in driver.session.meter().plan_windows] == [reset]

@@ -11,9 +11,9 @@ from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Backgrounded, ContextMeasured, Finished, Noticed, Streamed, TodosListed
 from sentinel_tui.policy.calls import Todo
 from tests.agents.rigs.base import use
-from tests.agents.test_conformance import endings, heard, script, session
+from tests.agents.test_conformance import SCRIPTS, endings, heard, script, served_pid, session
 from tests.support.repo import write_files
-from tests.support.waiting import wait_until
+from tests.support.waiting import alive, wait_until
 
 pytestmark = pytest.mark.third_party
 SKILL = "---\nname: tidy\ndescription: Tidies a file\n---\nSort the imports first.\n"
@@ -98,16 +98,15 @@ async def check_a_plan_is_asked_about_and_then_carried_out(rig, driver):
 
 
 async def check_an_interrupt_ends_only_the_foreground_command(rig, driver):
-    ticking = "while sleep 0.1; do echo tick; echo >> {}; done"
-    write_files(rig.repo, {f"{name}.sh": ticking.format(f"{name}.log") for name in ("back", "front")})
+    write_files(rig.repo, {"back.sh": "while sleep 0.1; do echo tick; done", "front.sh": SCRIPTS["serve.sh"]})
     driver.answers = ["once", "once"]
     script(rig, use("exec_command", cmd="sh back.sh", yield_time_ms=250), rig.bash("sh front.sh"))
     driver.session.send("serve")
-    await asyncio.to_thread(wait_until, (rig.repo / "front.log").exists)
+    front = await served_pid(rig)
     driver.session.interrupt()
     await driver.session.idle()
-    log, front = Path(driver.of(Backgrounded)[0].log_file), rig.repo / "front.log"
-    ticks, front_ticks = log.read_text().count("tick"), front.stat().st_size
+    await asyncio.to_thread(wait_until, lambda: not alive(front))
+    log = Path(driver.of(Backgrounded)[0].log_file)
+    ticks = log.read_text().count("tick")
     await asyncio.to_thread(wait_until, lambda: log.read_text().count("tick") > ticks + 5)
-    assert front.stat().st_size <= front_ticks + 1
     assert endings(driver)[-1] == "interrupted"

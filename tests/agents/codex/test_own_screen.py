@@ -41,17 +41,15 @@ async def test_its_own_commands_and_a_long_card(rig):
         # A fork draws the conversation anew, from what Codex has stored.
         await asyncio.to_thread(screen.submit, "/fork")
         await shows("Fork created")
-        assert "Ran echo first" in screen.text and "/dev/tcp" not in screen.text
+        await shows("Ran echo first")
+        assert "/dev/tcp" not in screen.text
 
         script(rig, rig.bash("".join(f"./step{number}.sh\n" for number in range(60))))
         await asyncio.to_thread(screen.submit, "/review the parser")
         await shows("Read on (page 1 of")
-        assert "step0.sh" in screen.text and "1y  once" not in screen.text
-        while "1y  once" not in screen.text:
-            page = screen.text
-            screen.press("enter")
-            await native.until(lambda page=page: "esc to cancel" in screen.text and screen.text != page)
-            await asyncio.sleep(0.1)
+        await shows("step0.sh")
+        assert "1y  once" not in screen.text
+        await asyncio.to_thread(screen.read_to_last_page)
         await asyncio.sleep(prompts.ARMING_SECONDS)
         screen.type("fix.1.thing")
         await shows("fix.1.thing")

@@ -25,7 +25,8 @@ async def in_turn(rig, driver, *checks):
         driver.answers = []
         rig.server.requests.clear()
         await check(rig, driver)
-        git(rig.repo, "checkout", ".")
+        # `git checkout` needs the index's lock, which the agent's own `git status` may hold.
+        git(rig.repo, "checkout-index", "--all", "--force")
         git(rig.repo, "clean", "-fdx")
 
 

@@ -109,10 +109,10 @@ async def test_a_patch_is_judged_by_its_files(rig):
 async def test_a_commands_time_limit_holds_but_not_while_its_card_waits(rig):
     write_files(rig.repo, {".env": "TOKEN=dummy-value-1234\n", "held.sh": "grep -c TOKEN .env > count.txt"})
     async with session(rig, ask="irreversible") as driver:
-        script(rig, use("bash", command="sh held.sh", timeout=2000), use("bash", command="sleep 600", timeout=100))
+        script(rig, use("bash", command="sh held.sh", timeout=5000), use("bash", command="sleep 600", timeout=100))
         driver.session.send("go")
         card = (await driver.until(Asked)).card
-        await asyncio.sleep(3)
+        await asyncio.sleep(5.5)
         driver.session.answer(card.id, "once")
         await driver.session.idle()
     assert (rig.repo / "count.txt").read_text() == "1\n"

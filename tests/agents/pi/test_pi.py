@@ -2,10 +2,8 @@
 
 import asyncio
 import json
-from contextlib import suppress
 from decimal import Decimal
 
-import psutil
 import pytest
 from msgspec.structs import replace
 
@@ -17,7 +15,7 @@ from tests.agents.rigs.base import rig_for
 from tests.agents.test_conformance import SCRIPTS, endings, heard, script, session
 from tests.support.model_server import ModelServer, Status
 from tests.support.repo import write_files
-from tests.support.waiting import alive, wait_until
+from tests.support.waiting import alive, children_with, wait_until
 
 pytestmark = pytest.mark.third_party
 
@@ -35,9 +33,7 @@ def notices(driver):
 
 def sleepers():
     """A runner may not write in the repository, so its command leaves no pid file."""
-    with suppress(psutil.Error):
-        return [each.pid for each in psutil.Process().children(recursive=True) if each.name() == "sleep"]
-    return []
+    return [each.pid for each in children_with("sleep 600", recursive=True)]
 
 
 async def test_calls_keep_their_order_and_the_repository_is_left_alone(rig):
@@ -66,8 +62,7 @@ async def test_an_interrupt_ends_a_sub_agents_command(rig):
     async with session(rig, "once") as driver:
         script(rig, rig.delegate(), helper=[rig.bash("sh serve.sh")])
         driver.session.send("go")
-        await asyncio.to_thread(wait_until, sleepers)
-        [pid] = sleepers()
+        [pid] = await asyncio.to_thread(wait_until, sleepers)
         driver.session.interrupt()
         await driver.session.idle()
         await asyncio.to_thread(wait_until, lambda: not alive(pid))

@@ -22,8 +22,11 @@ class Rig:
     model = "claude-sonnet-4-6"
     other_model = "claude-haiku-4-5"
     needs_node = False
-    own_timeout = 1
-    """Seconds. A person who takes longer than this must still be waited for; `impatience` brings that about."""
+    own_timeout = 4
+    """Seconds. A person who takes longer than this must still be waited for; `impatience` brings that about.
+
+    It then limits each command and request too, so it leaves room for a loaded machine.
+    """
     settings = ()
     """The person's own settings files, under HOME, which must stay as they are."""
 

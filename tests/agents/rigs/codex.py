@@ -27,10 +27,14 @@ class CodexScreen(Screen):
     ready = "? for shortcuts"
     pointer = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
 
+    def read_to_last_page(self):
+        number = 1
+        while self.wait_for(re.compile(rf"(Read on) \(page {number} of|type an answer"))[1]:
+            self.press("enter")
+            number += 1
+
     def choose(self, card, value, text=""):
-        self.wait_for("esc to cancel")
-        while "Read on (page" in self.text:
-            self.select("Read on")
+        self.read_to_last_page()
         time.sleep(ARMING_SECONDS)
         self.submit(self.wait_for(re.compile(rf"(\d+y) +{re.escape(card.label_of(value))}"))[1])
         time.sleep(KEY_GAP)
