@@ -89,12 +89,13 @@ class GitSupport:
 
     def unstaged(self, secrets: Collection[str]) -> list[str]:
         """The tracked files among them whose bytes are not the index's, from the root. This runs no filter."""
-        names = []
-        for path in filter(os.path.isfile, self.tracked(secrets)):
-            name = os.path.relpath(path, self._root)
-            if self._run("hash-object", "--no-filters", "--", path) != self._run("rev-parse", f":0:{name}"):
-                names.append(name)
-        return names
+        paths = list(filter(os.path.isfile, self.tracked(secrets)))
+        if not paths:
+            return []
+        names = [os.path.relpath(path, self._root) for path in paths]
+        on_disk = dict(zip(names, (self._run("hash-object", "--no-filters", "--", *paths) or "").split(), strict=False))
+        staged = index_of(self._root).objects
+        return [name for name in names if on_disk.get(name) != staged.get(name)]
 
     def keep_upstream(self, command: str, output: str, session_tmp: Path) -> None:
         """Untraced, git cannot write its settings. Records the upstream, only ever a branch of a known remote."""

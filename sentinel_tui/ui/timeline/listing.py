@@ -13,7 +13,15 @@ from sentinel_tui.policy.calls import MAIN, PERSON
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.limits import cost_cell
 from sentinel_tui.ui.text import line
-from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, opening_row, struck, turn_title, what_changed
+from sentinel_tui.ui.timeline.rows import (
+    TimelineRow,
+    history_rows,
+    opening_row,
+    struck,
+    turn_of,
+    turn_title,
+    what_changed,
+)
 from sentinel_tui.ui.widgets.cursor_list import CursorList
 
 WHO_COLUMNS, COST_COLUMNS, TIME_COLUMNS = 9, 8, 6
@@ -159,8 +167,7 @@ class TimelineList(CursorList, can_focus=True):
 
     def _cost(self, row: TimelineRow) -> str:
         note = row.last.note
-        is_agents = note.kind == "step" and note.who != PERSON
-        if row.kind == "file" or not is_agents or not (account := self.accounts.get(note.session)):
+        if row.kind == "file" or turn_of(row.last) is None or not (account := self.accounts.get(note.session)):
             return ""
         if row.kind == "turn":
             cost = account.turn_cost(note.turn)

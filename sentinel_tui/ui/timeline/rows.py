@@ -60,7 +60,7 @@ def history_rows(checkpoints: Sequence[Checkpoint], opened: Container[object] = 
     undone = _undone(checkpoints)
     turns: dict[tuple[str, int] | None, list[Checkpoint]] = {}
     for checkpoint in checkpoints:
-        turns.setdefault(_turn(checkpoint), []).append(checkpoint)
+        turns.setdefault(turn_of(checkpoint), []).append(checkpoint)
     since = {}
     for steps in turns.values():
         foreground = [step for step in steps if not step.note.is_background]
@@ -72,7 +72,7 @@ def history_rows(checkpoints: Sequence[Checkpoint], opened: Container[object] = 
             since[first.id] = last.at  # no request to the model led to it
         step_rows.append(TimelineRow("checkpoint", first.id, folded, undone, since.get(first.id, 0)))
     rows = []
-    for turn, group in groupby(step_rows, lambda row: _turn(row.last)):
+    for turn, group in groupby(step_rows, lambda row: turn_of(row.last)):
         run = list(group)
         if turn:
             rows.append(TimelineRow("turn", (turn, run[-1].key), turns[turn], undone))
@@ -92,7 +92,7 @@ def _fold_background(checkpoints: Sequence[Checkpoint]) -> list[list[Checkpoint]
             background[note.step].append(checkpoint)
         else:
             background[note.step] = [checkpoint]
-            ends = [index + 1 for index, row in enumerate(rows) if _turn(row[0]) == _turn(checkpoint)]
+            ends = [index + 1 for index, row in enumerate(rows) if turn_of(row[0]) == turn_of(checkpoint)]
             rows.insert(max(ends, default=len(rows)), background[note.step])
     return rows
 
@@ -106,7 +106,7 @@ def opening_row(rows: Sequence[TimelineRow]) -> int:
             latest_turns[note.session] = max(note.turn, latest_turns.get(note.session, 0))
     for index, row in enumerate(rows):
         note = row.last.note
-        is_earlier_turn = _turn(row.last) is not None and note.turn < latest_turns[note.session]
+        is_earlier_turn = turn_of(row.last) is not None and note.turn < latest_turns[note.session]
         if not (row.is_persons or is_earlier_turn):
             return index
     return 0
@@ -138,7 +138,7 @@ def _files(row: TimelineRow) -> Iterator[TimelineRow]:
         yield replace(row, kind="file", key=(row.key, path), checkpoints=touching[path], path=path)
 
 
-def _turn(checkpoint: Checkpoint) -> tuple[str, int] | None:
+def turn_of(checkpoint: Checkpoint) -> tuple[str, int] | None:
     """The person's own commit or landing is a step of no turn."""
     note = checkpoint.note
     if note.kind == "step" and note.who != PERSON:
