@@ -102,11 +102,13 @@ def measure(task, twins, arguments):
             print(f"  exit codes: {', then '.join(map(str, codes))}")
             print_cards("waited", cards)
             print_cards("still waits", left)
+            counts["exit 0"] = int(codes[-1] == 0)
             cards += left
         else:
             supervised, cards = run_attended(task, twins, options)
             print_cards("card", cards)
         counts.update(compare(task, alone, supervised, expected, twins.result()))
+    counts["finished"] = counts["exit 0"] * counts["matching"]
     counts.update(cards=len(cards), supervised=sum(each.seconds for each in supervised))
     if arguments.times:
         for step, plain, under in zip(task.calls, alone, supervised, strict=True):
@@ -120,7 +122,7 @@ def summary(counts, arguments):
     text = f"{counts['cards']} cards in {counts['calls']} calls ({100 * counts['cards'] / counts['calls']:.1f} in 100)"
     text += f", {counts['failed']} steps failed only under Sentinel"
     if arguments.unattended:
-        return f"{text}, work whole in {counts['matching']} of {counts['tasks']}"
+        return f"{text}, finished in {counts['finished']} of {counts['tasks']}"
     limit = TIME_FACTOR * counts["alone"] + SECONDS_A_COMMAND * counts["commands"]
     text += f", trees match in {counts['matching']} of {counts['tasks']}"
     return f"{text}, {counts['supervised']:.1f} s (alone {counts['alone']:.1f} s, limit {limit:.1f} s)"

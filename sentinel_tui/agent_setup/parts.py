@@ -8,8 +8,9 @@ from pathlib import Path
 from msgspec import Struct, msgpack
 
 from sentinel_tui.agent_setup.documents import MAX_FILE
-from sentinel_tui.repo.classify import CACHES, DEPENDENCIES, is_secret
+from sentinel_tui.repo.classify import CACHES, DEPENDENCIES
 from sentinel_tui.repo.plain_files import read_plain_file
+from sentinel_tui.repo.secret_files import is_secret
 
 MAX_ENTRIES = 5_000
 MAX_BYTES = 50_000_000

@@ -100,7 +100,7 @@ def paths_for_good(requirements: Sequence[Requirement]) -> Choice:
 def _title(call: ToolCall, requirements: Sequence[Requirement]) -> str:
     """The card's title. It holds only Sentinel's own words, since even a tool's name is the agent's text."""
     kinds = {requirement.kind for requirement in requirements}
-    if "dependency" in kinds and kinds <= {"dependency", "host"}:
+    if "dependency" in kinds and kinds <= {"dependency", "host", "scope"}:
         return "Add this dependency?"
     if "gate" in kinds and kinds <= {"gate", "scope"}:
         return GATE_TITLE

@@ -25,7 +25,7 @@ from sentinel_tui.checkpoints.git_content import (
 from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership
 from sentinel_tui.checkpoints.git_repository import OBJECT_ID, REMOTES, SYMBOLIC, as_input
 from sentinel_tui.checkpoints.records import Checkpoint
-from sentinel_tui.repo.build_output import BUILD_MARKERS, folder_kind, is_by_product, is_object_file, not_built
+from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_object_file, marked_folders, not_built
 from sentinel_tui.repo.git import top_of
 from sentinel_tui.repo.paths import parents, within_any
 
@@ -185,7 +185,7 @@ class GitReview:
     @cached_property
     def _emptied_builds(self) -> set[str]:
         deleted = (change.path for each in self._checkpoints for change in each.changes if change.status == "deleted")
-        return {os.path.dirname(path) for path in deleted if os.path.basename(path) in BUILD_MARKERS}
+        return marked_folders(deleted)
 
     def _is_data(self, path: str) -> bool:
         folder, name = os.path.split(path)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from sentinel_tui.checkpoints.files import is_real_folder
 from sentinel_tui.checkpoints.saved_items import Role
 from sentinel_tui.repo.build_output import (
-    BUILD_MARKERS,
     DEPENDENCY_CACHES,
     FolderKind,
     is_compiled,
     kind_in_place,
+    marked_folders,
     not_built,
 )
 from sentinel_tui.repo.classify import CACHES
@@ -66,8 +66,7 @@ def install_command(root: Path, folder: str) -> str:
 
 def find_generated(root: Path, ignored: Mapping[str, Before]) -> dict[str, Generated]:
     """Those of these ignored paths that a tool can make again. What the tracer saved is always kept as data."""
-    markers = (path for path, before in ignored.items() if before.kind == "file" and _is_build_marker(path))
-    tops = _Tops(root, marked={os.path.dirname(path) for path in markers})
+    tops = _Tops(root, marked=marked_folders(path for path, before in ignored.items() if before.kind == "file"))
     found: dict[str, Generated] = {}
     doubtful: dict[str, list[str]] = {}
     for path, before in ignored.items():
@@ -110,10 +109,6 @@ def _in_ambiguous_folder(root: Path, top: str, written: Mapping[str, Before]) ->
             role = "built"
         found.update(dict.fromkeys(folders, Generated(role, top)))
     return found
-
-
-def _is_build_marker(path: str) -> bool:
-    return os.path.basename(path) in BUILD_MARKERS
 
 
 class _Tops:

@@ -13,11 +13,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel_tui.errors import SessionError, UsageError
-from sentinel_tui.journal.events import Event, LoopEnded, LoopStarted, Parked
+from sentinel_tui.journal.events import Event, LoopEnded, Parked
 from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.event_tail import LivenessLocks, is_watched
 from sentinel_tui.loop.notify import Notifier
-from sentinel_tui.loop.registries import allow_registries, warn_of_closed_registries
 from sentinel_tui.loop.remote import Remote
 from sentinel_tui.loop.runner import Loop
 from sentinel_tui.printable import printable
@@ -115,18 +114,11 @@ async def drive(
                 text = event.summary
             alert("Sentinel's loop", session.journal.redacted(text), session.workspace.environment)
 
-    def after_start(event: Event) -> None:
-        if isinstance(event, LoopStarted):
-            asyncio.get_running_loop().call_soon(warn_of_closed_registries, session)
-
     notifier = _notifier(session)
     try:
-        if allows_registries:
-            await allow_registries(session)
-        loop = Loop(session, task)
+        loop = Loop(session, task, allows_registries=allows_registries)
         session.subscribe(show)
         session.subscribe(call_person)
-        session.subscribe(after_start)
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, loop.stop)
         # A closed terminal is no order to stop. Children would inherit an ignored signal, but not a handled one.

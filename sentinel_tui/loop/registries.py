@@ -2,23 +2,35 @@
 
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.hosts import listed, registry_gate
+from sentinel_tui.policy.registries import Registry
 from sentinel_tui.session.session import Session
 
 
-async def allow_registries(session: Session) -> None:
-    """For the registries as they are set now. One that is changed later asks, and so does a new dependency."""
-    gates = [registry_gate(each) for each in session.monitor.unheld_registries()]
-    await session.minter.mint(Capability("gate", gate, "person") for gate in gates)
-
-
-def warn_of_closed_registries(session: Session) -> None:
-    options = session.options
+async def settle_registries(session: Session, *, allows_all: bool) -> None:
+    """Allows them as they are set now, and says what would wait. One that is changed later asks."""
+    options, monitor = session.options, session.monitor
+    if allows_all:
+        await _allow(session, monitor.unheld_registries())
     if options.ask == "new" or options.exec is not None or options.team or options.sandbox is False:
         return  # There a package manager is asked about by its shape.
-    closed = session.monitor.unheld_registries()
-    if closed:
+    if options.until and (needed := monitor.unheld_registries_of_check(options.until)):
+        await _allow(session, needed)
         session.bus.notice(
             "info",
-            f"A download from {listed(each.target for each in closed)} would wait in the inbox."
+            f"The check runs a package manager, so what the repository declares may be installed from {_hosts(needed)}."
+            " A new dependency still waits for you.",
+        )
+    if closed := monitor.unheld_registries():
+        session.bus.notice(
+            "info",
+            f"A download from {_hosts(closed)} would wait in the inbox."
             " To let package managers install what the repository declares, add --allow-registries.",
         )
+
+
+async def _allow(session: Session, registries: list[Registry]) -> None:
+    await session.minter.mint(Capability("gate", registry_gate(each), "person") for each in registries)
+
+
+def _hosts(registries: list[Registry]) -> str:
+    return listed(each.target for each in registries)

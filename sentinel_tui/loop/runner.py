@@ -33,6 +33,7 @@ from sentinel_tui.loop.feedback import Feedback
 from sentinel_tui.loop.gate_summary import blast_radius_rows
 from sentinel_tui.loop.plan_wait import wait_for_reset
 from sentinel_tui.loop.progress import LoopProgress
+from sentinel_tui.loop.registries import settle_registries
 from sentinel_tui.loop.repository_facts import GitFacts, changed_files, git_facts
 from sentinel_tui.repo.git import GitError
 from sentinel_tui.sandbox.namespaces import NoSandbox
@@ -52,9 +53,10 @@ STOPPED: LoopResult = "stopped", "Stopped, as you asked."
 class Loop:
     """Drives an unattended session through its rounds."""
 
-    def __init__(self, session: Session, task: str | None) -> None:
+    def __init__(self, session: Session, task: str | None, *, allows_registries: bool = False) -> None:
         """`task` is None on a resume that uses the stored one. `run` closes the session."""
         self._session = session
+        self._allows_registries = allows_registries
         self._bus = session.bus
         self._inbox = session.inbox
         self._until = session.options.until
@@ -116,6 +118,7 @@ class Loop:
 
     async def _work(self) -> LoopResult:
         await self._session.open()
+        await settle_registries(self._session, allows_all=self._allows_registries)
         if self._session.commands.why_no_sandbox:
             self._bus.notice("warning", f"Sentinel has no sandbox here. {self._session.commands.why_no_sandbox}")
         is_passing: bool | None = True

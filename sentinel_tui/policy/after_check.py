@@ -4,11 +4,12 @@ import os
 from collections.abc import Collection
 from functools import cache
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.new_files import new_build_folders
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.policy.worktrees import is_as_checked_out
 from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_tools_ignore_file
@@ -47,11 +48,15 @@ class ChangeSet(Struct, frozen=True):
         return cls(
             checkpoints,
             changes,
-            edits_ignore_rules=any(
-                os.path.basename(each.path) == ".gitignore" and not each.private for each in changes
-            ),
+            edits_ignore_rules=_edits_ignore_rules(changes),
             is_shared=any(each.note.step and each.note.beside for each in checkpoints),
         )
+
+    def with_new_builds_ignored(self, root: str) -> "ChangeSet":
+        """A build tool such as Meson puts a `.gitignore` in the folder that it makes. That hides nobody's work."""
+        own = {f"{folder}/.gitignore" for folder in new_build_folders(self.changes, root)}
+        changes = [each for each in self.changes if each.path not in own]
+        return structs.replace(self, changes=changes, edits_ignore_rules=_edits_ignore_rules(changes))
 
     @property
     def is_traced(self) -> bool:
@@ -73,6 +78,10 @@ class ChangeSet(Struct, frozen=True):
             if any(change.path == path for change in checkpoint.changes):
                 return checkpoint.id
         return self.checkpoints[-1].id
+
+
+def _edits_ignore_rules(changes: list[Change]) -> bool:
+    return any(os.path.basename(each.path) == ".gitignore" and not each.private for each in changes)
 
 
 def overreach_of_step(

@@ -10,10 +10,10 @@ from sentinel_tui.policy.open_gates import gated_folder, gates_under
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sandbox_access import NETWORK, OUTSIDE, PORT, READ, WRITE
 from sentinel_tui.policy.verdicts import Requirement, Verdict
-from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.gates import MIGRATION
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.repo.protection import Protection
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.types import Definition

@@ -8,10 +8,10 @@ from sentinel_tui.policy.calls import Grant
 from sentinel_tui.policy.capabilities import ANY_RULE, CHECK_RULES, TREE, Capability, Source, covers
 from sentinel_tui.policy.gates import gated_name
 from sentinel_tui.policy.roles import Role
-from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.repo.protection import Protection
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.programs import ProgramCatalog

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from sentinel_tui.policy.ecosystems import Ecosystem, ecosystem_of
+from sentinel_tui.policy.ecosystems import Ecosystem, ecosystem_of, ecosystems
 from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.host_names import covers
 from sentinel_tui.policy.hosts import BEYOND_UNDO, FETCHES, MANAGERS, HostRules, for_host, holder_of, shown_host
@@ -55,7 +55,7 @@ class ConnectionJudgement(Struct, frozen=True):
             return _asking([each for each in shared if not self._why_met(each)])
         if reason:
             return Verdict("allow", "reach", reason)
-        return _asking([own])
+        return _asking([own, *(each for each in _for_downloads(connection, target) if not self._why_met(each))])
 
     def verdict_on_install(self, program: Program) -> Verdict:
         """For a program's first write to a dependency folder, which the answer for the registries covers."""
@@ -167,6 +167,13 @@ def _why(connection: Connection, target: str) -> str:
     if connection.is_local:
         return f"{target}, a service of this machine, would be reached by {who}. Undo cannot cover that."
     return f"{shown_host(target)} would be reached by {who}. {BEYOND_UNDO}"
+
+
+def _for_downloads(connection: Connection, index: str) -> list[Requirement]:
+    """Code that reads an index goes on to its packages, as pip does under tox or `python -m build`."""
+    targets = [each.downloads[index] for each in ecosystems() if index in each.downloads]
+    why = "A yes also covers {}, which serves that index's packages."
+    return [for_host(target, holder_for(connection), why.format(shown_host(target))) for target in targets]
 
 
 def _is_for(requirement: Requirement, connection: Connection) -> bool:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatch
 
 from sentinel_tui.policy.ecosystems import Ecosystem, operands_after, starts
 from sentinel_tui.policy.manifest_names import INDIRECT, declared_in, go_imports, package_named
@@ -55,13 +54,14 @@ class Dependencies:
             names |= self._go_imports(segment.folder, paths)
         return self._new(ecosystem, names, paths)
 
+    def declared_in_text(self, ecosystem: Ecosystem, path: str, text: str) -> list[str]:
+        """The new packages in a manifest, if it were given this text."""
+        names = declared_in(ecosystem, path, text.removeprefix("\ufeff"))
+        return self._new(ecosystem, names, [path, *self._manifests_around(ecosystem, os.path.dirname(path))])
+
     def manifests(self, ecosystem: Ecosystem, segment: Segment) -> list[str]:
         """Those in the folder where it starts and above, and the requirements files that it is given."""
-        paths = []
-        for folder in folders_up_to_root(segment.folder, self._locations):
-            with suppress(OSError):
-                names = sorted(os.listdir(folder))
-                paths += [f"{folder}/{name}" for name in names if any(fnmatch(name, p) for p in ecosystem.manifests)]
+        paths = self._manifests_around(ecosystem, segment.folder)
         if ecosystem.name == "Python" and not segment.handed_on:
             paths += [touch.path for touch in segment.touches if touch.path.endswith((".txt", ".in"))]
         return paths
@@ -70,6 +70,13 @@ class Dependencies:
         """Every tracked one."""
         listed = self._git("ls-files", "-z", "--", *(f":(glob)**/{pattern}" for pattern in ecosystem.manifests))
         return [f"{self._locations.root}/{name}" for name in listed.split("\0") if name]
+
+    def _manifests_around(self, ecosystem: Ecosystem, start: str) -> list[str]:
+        paths = []
+        for folder in folders_up_to_root(start, self._locations):
+            with suppress(OSError):
+                paths += [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if ecosystem.is_manifest(name)]
+        return paths
 
     def _new(self, ecosystem: Ecosystem, names: set[str], manifests: list[str]) -> list[str]:
         known = {name.removesuffix(INDIRECT) for path in manifests for name in self._declared_at_start(ecosystem, path)}

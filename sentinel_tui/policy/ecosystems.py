@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
@@ -27,10 +28,15 @@ class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
     package_flags: list[str] = []
     variables: str = ""
     declares: str = ""
+    downloads: dict[str, str] = {}
+    forwards: bool = False
 
     @property
     def locks(self) -> list[str]:
         return [lock for lock, manifest in MANIFEST_OF.items() if manifest in self.manifests]
+
+    def is_manifest(self, name: str) -> bool:
+        return any(fnmatch(name, pattern) for pattern in self.manifests)
 
     def may_fetch_declared(self, words: Sequence[str]) -> bool:
         return any(starts(pattern, words) for pattern in (self.installs, self.syncs, self.adds))
@@ -46,6 +52,10 @@ def ecosystem_of(words: Sequence[str]) -> Ecosystem | None:
     """None for a program that is no package manager."""
     said = " ".join(words)
     return next((each for each in ecosystems() if re.match(each.managers, said)), None)
+
+
+def ecosystem_of_manifest(name: str) -> Ecosystem | None:
+    return next((each for each in ecosystems() if each.is_manifest(name)), None)
 
 
 def starts(pattern: str, words: Sequence[str]) -> bool:

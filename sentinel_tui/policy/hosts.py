@@ -89,12 +89,12 @@ class HostRules:
     def for_registries(self, ecosystem: Ecosystem, folder: str, span: Span | None = None) -> list[Requirement]:
         """The one answer that package managers share. Nothing, if it is held for this ecosystem's registries."""
         own = self._registries.of(ecosystem, folder)
-        unheld = [each for each in own if self._is_unheld(each)]
+        unheld = [each for each in own if self.is_unheld(each)]
         if not unheld:
             return []
         for other in self._registries.ecosystems_in_use():
             if other.name != ecosystem.name:
-                unheld += filter(self._is_unheld, self._registries.of(other, folder))
+                unheld += filter(self.is_unheld, self._registries.of(other, folder))
         why = (
             f"Package managers would reach {listed(each.target for each in unheld)}, and write the dependency"
             " folders. Undo takes back neither a request nor an install."
@@ -106,7 +106,7 @@ class HostRules:
     def unheld_in_use(self, folder: str) -> list[Registry]:
         """The registries of the repository's ecosystems that package managers may not use yet."""
         ecosystems = self._registries.ecosystems_in_use()
-        return [each for one in ecosystems for each in self._registries.of(one, folder) if self._is_unheld(each)]
+        return [each for one in ecosystems for each in self._registries.of(one, folder) if self.is_unheld(each)]
 
     def for_dependencies(
         self,
@@ -140,7 +140,7 @@ class HostRules:
             Requirement("reach", why, span, rules.get(name), kind="dependency", gate=f"{_ADD}{name} ({ecosystem.name})")
             for name in names
         ]
-        unheld = list(filter(self._is_unheld, self._registries.of(ecosystem, folder)))
+        unheld = list(filter(self.is_unheld, self._registries.of(ecosystem, folder)))
         why = f"A yes also lets package managers reach {listed(each.target for each in unheld)}, and install."
         for registry in unheld:
             requirements.append(structs.replace(_registry_requirement(registry), why=why, span=span))
@@ -156,7 +156,7 @@ class HostRules:
         why = f"Fetches would reach the repository's remotes at {listed(targets)}. {BEYOND_UNDO}"
         return [Requirement("reach", why, span, Rule("host", target, by=FETCHES), "host") for target in targets]
 
-    def _is_unheld(self, registry: Registry) -> bool:
+    def is_unheld(self, registry: Registry) -> bool:
         """A denied one is not asked about."""
         host, port = host_and_port(registry.target)
         return not self.denial_of(host, port or 0) and not self.why_held(_registry_requirement(registry))

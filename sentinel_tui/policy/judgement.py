@@ -17,7 +17,7 @@ from sentinel_tui.policy.holdings import Holdings, Sorted, pin_manifest
 from sentinel_tui.policy.hosts import HostRules
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.local_git import with_local_git
-from sentinel_tui.policy.network_commands import BY_HOST, NetworkPlan, apply_denials
+from sentinel_tui.policy.network_commands import BY_HOST, NetworkPlan, apply_denials, manager_of
 from sentinel_tui.policy.own_check import is_covered_by_check
 from sentinel_tui.policy.path_rules import PathRules
 from sentinel_tui.policy.principal_view import PolicySetup, PrincipalView
@@ -96,6 +96,9 @@ class Judgement:
         if not context.has_sandbox or (own.is_allowed and not is_unconfined):
             return structs.replace(allowed, profile=own.profile, writes=own.writes)
         sealed = SandboxProfile(is_strict=True, is_sealed=context.can_seal)
+        if own.profile:
+            # A download is then asked about as the manager's. git is left out, as it would get the person's keys.
+            sealed.programs = tuple(each for each in own.profile.programs if manager_of(each.words))
         self._profiles.confine(sealed, ())
         self._view.setup.unreadable.hide(sealed, self._view.ledgers, ())
         return structs.replace(allowed, profile=sealed)
@@ -206,6 +209,8 @@ class Judgement:
 
         # 4. What the principal holds, and what is left to ask.
         found = self._holdings.sort(reading, wanted, profile, unasked, is_closed=access.is_closed)
+        if self._view.is_freed(context):
+            found.unmet += self._requirements.of_edited_manifests(reading, found.unmet)
         found.unmet.sort(key=lambda requirement: -SEVERITY[requirement.grade])
 
         # 5. What the sandbox must enforce, and what could be lost even so.

@@ -9,7 +9,7 @@ from msgspec import structs
 from sentinel_tui.policy import outcomes
 from sentinel_tui.policy.agent_files import AgentFiles
 from sentinel_tui.policy.authority import WHOLE_TREE, Authority
-from sentinel_tui.policy.calls import HOOK, MAIN, MCP_SERVER, Grant, Read, ToolCall
+from sentinel_tui.policy.calls import CHECK_TOOL, HOOK, MAIN, MCP_SERVER, Exec, Grant, Read, ToolCall
 from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.policy.capability_parser import CapabilityParser
 from sentinel_tui.policy.connections import ConnectionJudgement
@@ -23,6 +23,7 @@ from sentinel_tui.policy.hosts import HostRules
 from sentinel_tui.policy.judgement import Judgement
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.network_commands import NetworkFacts
+from sentinel_tui.policy.own_check import registries_of_check
 from sentinel_tui.policy.plan_mode import changed_while_planning, while_planning
 from sentinel_tui.policy.principal_view import PolicySetup
 from sentinel_tui.policy.reading import Reading
@@ -34,9 +35,10 @@ from sentinel_tui.policy.searches import Walks
 from sentinel_tui.policy.unreadable_paths import UnreadablePaths
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.policy.worktrees import worktree_use
-from sentinel_tui.repo.classify import is_editor_state, is_secret
+from sentinel_tui.repo.classify import is_editor_state
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.repo.worktrees import AgentWorktrees
 from sentinel_tui.sandbox.network.connection import Connection
 from sentinel_tui.sandbox.profile import Program, WorktreeUse
@@ -239,6 +241,12 @@ class Monitor:
     def unheld_registries(self) -> list[Registry]:
         """The repository's registries that package managers would be asked about."""
         return self.host_rules().unheld_in_use(self.locations.root)
+
+    def unheld_registries_of_check(self, command: str) -> list[Registry]:
+        """The registries that a person allows by giving this command as a loop's check."""
+        check = self.read(ToolCall("", MAIN, CHECK_TOOL, command, (Exec(command),)))
+        needed = registries_of_check(check, self._setup.network)
+        return list(dict.fromkeys(filter(self.host_rules().is_unheld, needed)))
 
     def host_rules(self) -> HostRules:
         """Those of the ledgers and the ceiling, as they are now."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
 from sentinel_tui.policy.verdicts import Requirement
-from sentinel_tui.repo.build_output import BUILD_MARKERS
+from sentinel_tui.repo.build_output import BUILD_MARKERS, marked_folders
 from sentinel_tui.repo.git_index import is_tracked
 from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.lazy_re import lazy
@@ -108,11 +108,22 @@ class NewFiles:
     def _newly_marked_with_others_files(self, added: set[str]) -> set[str]:
         """Putting a build's marker in someone's folder does not make that folder build output."""
         folders = set()
-        for folder in {os.path.dirname(path) for path in added if os.path.basename(path) in BUILD_MARKERS}:
-            files = {os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names}
-            if not all(is_ignored(path, self._root, self._locations.home) for path in files - added - self.paths):
+        for folder in marked_folders(added):
+            others = _files_in(folder) - added - self.paths
+            if not all(is_ignored(path, self._root, self._locations.home) for path in others):
                 folders.add(folder)
         return folders
+
+
+def new_build_folders(changes: Iterable[Change], root: str) -> set[str]:
+    """The build folders that hold nothing but what these changes added, as paths from the root."""
+    added = {f"{root}/{each.path}" for each in changes if each.status == "added"}
+    builds = [folder for folder in marked_folders(added) if _build_folder_of(folder, root) == folder]
+    return {os.path.relpath(folder, root) for folder in builds if _files_in(folder) <= added}
+
+
+def _files_in(folder: str) -> set[str]:
+    return {os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names}
 
 
 def _build_folder_of(path: str, root: str) -> str:

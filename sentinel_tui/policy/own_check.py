@@ -1,12 +1,15 @@
-"""Recognises a loop's check, or a part of it, in a call of the agent's."""
+"""What a person gives by typing a loop's check, and how it is recognised in a call of the agent's."""
 
 from sentinel_tui.policy.calls import Exec
+from sentinel_tui.policy.network_commands import NetworkFacts, manager_of
 from sentinel_tui.policy.reading import Reading
+from sentinel_tui.policy.registries import Registry
 from sentinel_tui.policy.sandbox_access import runs_code
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.shell.types import Segment
 
 _ABOUT_RUNNING = ("code", "opening", "host")
+_STAYS_OFFLINE = frozenset({"--offline", "-o", "--no-sync", "--no-index", "--no-restore"})
 
 
 def paths_of_check(check: Reading) -> list[str]:
@@ -18,6 +21,22 @@ def paths_of_check(check: Reading) -> list[str]:
         if runs_code(segment):
             paths += [f"{check.cwd}/{word}" for word in segment.words]
     return paths
+
+
+def registries_of_check(check: Reading, facts: NetworkFacts) -> list[Registry]:
+    """Those from which the check's own package manager fetches, as `uv run` and `cargo test` do.
+
+    Any that the repository's files name, that takes a login or that forwards requests needs an answer of its own.
+    """
+    found = []
+    for segment in check.segments:
+        ecosystem = manager_of(segment.words)
+        if not (ecosystem and ecosystem.may_fetch_declared(segment.words) and _STAYS_OFFLINE.isdisjoint(segment.words)):
+            continue
+        if not (ecosystem.forwards or facts.has_credentials(segment) or facts.registries.logins(ecosystem)):
+            persons = facts.registries.of_person(ecosystem)
+            found += [each for each in facts.registries.of(ecosystem, segment.folder) if each in persons]
+    return found
 
 
 def is_covered_by_check(reading: Reading, asked: Verdict, check: Reading) -> bool:

@@ -9,11 +9,11 @@ from sentinel_tui.policy.gates import MAX_WALKED, gated_beneath, gated_name
 from sentinel_tui.policy.rules import Rule, RuleKind
 from sentinel_tui.policy.searches import MAX_ENTRIES, TooManyFiles, Walks
 from sentinel_tui.policy.verdicts import OffLimits, Requirement, RequirementKind
-from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.environment import is_secret_name
 from sentinel_tui.repo.links import is_secret_in_tree
 from sentinel_tui.repo.paths import Locations, folded, within
 from sentinel_tui.repo.protection import Protection
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.types import Search, Segment, Touch
 

@@ -3,8 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
-from fnmatch import filter as matching_names
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
 from string import Template
@@ -43,8 +42,16 @@ class Registries:
 
     def of(self, ecosystem: Ecosystem, folder: str) -> list[Registry]:
         """Those of one ecosystem, for a manager that starts in `folder`. The defaults come last."""
+        return self._from(ecosystem, ecosystem.settings, folder)
+
+    def of_person(self, ecosystem: Ecosystem) -> list[Registry]:
+        """Those that it would have if the repository's own files named none."""
+        return self._from(ecosystem, [name for name in ecosystem.settings if name.startswith(("$", "~", "/"))], "")
+
+    def _from(self, ecosystem: Ecosystem, settings: Iterable[str], folder: str) -> list[Registry]:
+        named = self._from_settings(ecosystem, settings, folder)
         by_target: dict[str, set[str]] = {}
-        for url in (*self._from_variables(ecosystem), *self._from_settings(ecosystem, folder), *ecosystem.defaults):
+        for url in (*self._from_variables(ecosystem), *named, *ecosystem.defaults):
             target = target_of_url(url)
             if target:
                 by_target.setdefault(target, set()).add(url)
@@ -66,18 +73,18 @@ class Registries:
         if not os.path.isdir(self._locations.root):  # A replay's root need not exist.
             return []
         names = os.listdir(self._locations.root)
-        return [each for each in ecosystems() if any(matching_names(names, pattern) for pattern in each.manifests)]
+        return [each for each in ecosystems() if any(map(each.is_manifest, names))]
 
     def _from_variables(self, ecosystem: Ecosystem) -> Iterator[str]:
         for name, value in self._environment.items():
             if re.fullmatch(ecosystem.variables, name):
                 yield from urls_in(value)
 
-    def _from_settings(self, ecosystem: Ecosystem, folder: str) -> Iterator[str]:
-        for name, pattern in ecosystem.settings.items():
+    def _from_settings(self, ecosystem: Ecosystem, names: Iterable[str], folder: str) -> Iterator[str]:
+        for name in names:
             for path in self._places(name, folder):
                 for key, value in _entries(path):
-                    if re.search(pattern, key):
+                    if re.search(ecosystem.settings[name], key):
                         yield from urls_in(value)
 
     def _places(self, name: str, folder: str) -> list[str]:

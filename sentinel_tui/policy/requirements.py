@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
+from sentinel_tui.policy.calls import Write
 from sentinel_tui.policy.capabilities import TREE
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.deny_rules import denies, only_searches_over, reads_git_objects
+from sentinel_tui.policy.ecosystems import ecosystem_of_manifest
 from sentinel_tui.policy.path_rules import CHANGES, PathRules
 from sentinel_tui.policy.principal_view import PrincipalView
+from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.rules import Rule, RuleKind
 from sentinel_tui.policy.sandbox_access import runs_code
 from sentinel_tui.policy.sealed import may_hide
@@ -76,6 +79,20 @@ class Requirements:
             if gate not in self._view.open_gates:
                 why = f"No checkpoint holds {each}, so undo could not bring it back."
                 yield Requirement("edit", why, kind="loss", gate=gate)
+
+    def of_edited_manifests(self, reading: Reading, unmet: Sequence[Requirement]) -> list[Requirement]:
+        """An edit that is asked about anyway names the packages that it adds, so that the next build asks nothing."""
+        asked = {each.path for each in unmet if each.kind == "scope"}
+        requirements = []
+        for effect in reading.call.effects:
+            if not isinstance(effect, Write) or effect.after is None:
+                continue
+            path = os.path.realpath(os.path.join(reading.cwd, effect.path))
+            ecosystem = ecosystem_of_manifest(os.path.basename(path))
+            if ecosystem and path in asked:
+                names = self._view.setup.network.dependencies.declared_in_text(ecosystem, path, effect.after)
+                requirements += self._view.hosts.for_dependencies(ecosystem, names, os.path.dirname(path))
+        return requirements
 
     def _restrictions(self, rules: Sequence[Rule], segment: Segment) -> Iterator[Requirement]:
         for rule in rules:

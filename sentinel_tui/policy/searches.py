@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase, translate
 from pathlib import Path
 
-from sentinel_tui.repo.classify import PACKAGE_FOLDERS, is_secret
+from sentinel_tui.repo.classify import PACKAGE_FOLDERS
 from sentinel_tui.repo.git import top_of
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import IgnoreStack
 from sentinel_tui.repo.links import links_in
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.secret_files import is_secret, tracked_secrets
 from sentinel_tui.shell.files import MAX_PATTERN, is_odd
 from sentinel_tui.shell.types import Search
 
@@ -133,7 +134,7 @@ def _exposed(
         return within(path, root) and path[len(root) + 1 :] in index_of(root).files
 
     if not search.untracked and not search.as_words:
-        tracked = [*index_of(root).secrets(), *filter(is_tracked, linked)]
+        tracked = [*tracked_secrets(root), *filter(is_tracked, linked)]
         yield from (("tracked", path) for path in tracked if within(path, folder))
         return
     is_wanted: Callable[[str], object]

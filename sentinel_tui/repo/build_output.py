@@ -1,7 +1,7 @@
 """Tells what a tool can make again from what would be lost for good. A common name alone never decides."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from sentinel_tui.repo.classify import BUILDS, DEPENDENCIES, GENERATED, PACKAGE_FOLDERS, TOOL_FOLDERS, VENDORED
@@ -88,6 +88,11 @@ def is_tools_ignore_file(path: str) -> bool:
     folder, name = os.path.split(path)
     folder_name = os.path.basename(folder)
     return name == ".gitignore" and (folder_name in TOOL_FOLDERS or bool(_BUILT_FOLDER.fullmatch(folder_name)))
+
+
+def marked_folders(paths: Iterable[str]) -> set[str]:
+    """The folders of those paths that are a build tool's marker."""
+    return {os.path.dirname(path) for path in paths if os.path.basename(path) in BUILD_MARKERS}
 
 
 def is_ambiguous_name(name: str) -> bool:

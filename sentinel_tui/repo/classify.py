@@ -1,6 +1,5 @@
 """What a name says about a file or folder: that it is secret, protected, build output, a cache or a dependency."""
 
-import os
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -74,6 +73,7 @@ _SECRET_PATH = lazy(
     r"|^/proc/[^/]+/(environ|mem|cwd|root|fd|task|map_files)(/|$)|^/(proc|dev)/.*\.\.|^/dev/fd/"
 )
 _SECRET_BY_CONTENT = lazy(r".*\.(pem|key)|\.npmrc|\.yarnrc\.yml", re.DOTALL)
+_ENV_FIXTURE = lazy(r"/(fixtures|__fixtures__|testdata)/(.*/)?(\.env(\.[^/]*)?|[^/]*\.env)$")
 _SECRET_CONTENT = lazy(rb"PRIVATE KEY|(?i:(_auth|authtoken|password)\w*\s*[=:]\s*[^$\s])")
 
 GIT_HOOK = "is a git hook"
@@ -127,20 +127,6 @@ def is_temp_name(name: str, targets: Iterable[str]) -> bool:
     return any(re.fullmatch(rf"\.?{re.escape(target)}(\.lock|[._-]?[\w-]{{6,}})", name) for target in targets)
 
 
-def is_secret(path: str) -> bool:
-    """Whether the file at this absolute path holds secrets, or would if it were written."""
-    if is_secret_place(path):
-        return True
-    by_name = _by_file_name(path)
-    # A virtual environment is often called `.env`, and a package `credentials`.
-    if by_name is False or os.path.isdir(path):
-        return False
-    if by_name or not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return True
-    with open(path, "rb") as file:
-        return holds_secret(path, file.read(SNIFFED_BYTES))
-
-
 @lru_cache(MAX_CACHED_NAMES)
 def is_secret_place(path: str) -> bool:
     """Whether the path is, or lies in, one of the well-known places for secrets."""
@@ -158,9 +144,19 @@ def is_secret_name(path: str) -> bool | None:
     return is_secret_place(path) or _by_file_name(path)
 
 
+def is_env_fixture(path: str) -> bool:
+    """Whether it is a `.env` file among the data of tests."""
+    return _ENV_FIXTURE.search(folded(f"/{path}")) is not None
+
+
 def holds_secret(path: str, content: bytes) -> bool:
-    """For a name that is as often harmless as secret, such as `ca.pem` or `.npmrc`."""
+    """For a name that is as often harmless as secret, such as `ca.pem`, `.npmrc` or `fixtures/a.env`."""
     start = content[:SNIFFED_BYTES]
+    if is_env_fixture(path):
+        from sentinel_tui.repo.secret_values import values_in_file  # Most commands never need it.
+
+        is_unread = len(start) == SNIFFED_BYTES or b"\0" in start
+        return is_unread or bool(values_in_file(path, start.decode("utf-8-sig", errors="replace")))
     is_key = folded(path).endswith((".key", ".pem")) and not re.search(rb"BEGIN (CERTIFICATE|PUBLIC KEY)", start)
     return is_key or _SECRET_CONTENT.search(start) is not None
 
@@ -183,7 +179,7 @@ def is_editor_state(path: str) -> bool:
 def _by_file_name(path: str) -> bool | None:
     name = folded(path.rpartition("/")[2])
     if _SECRET_FILE.fullmatch(name):
-        return True
+        return None if is_env_fixture(path) else True
     if _SECRET_BY_CONTENT.fullmatch(name):
         return None
     return False

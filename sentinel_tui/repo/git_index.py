@@ -4,7 +4,7 @@ import os
 from bisect import bisect_left
 from functools import cached_property
 
-from sentinel_tui.repo.classify import is_secret, is_secret_name
+from sentinel_tui.repo.classify import is_secret_name
 from sentinel_tui.repo.git import own_git_folder, run_git
 from sentinel_tui.repo.paths import Stamp, stamp_of
 
@@ -61,19 +61,16 @@ class GitIndex:
         """The object of each tracked file."""
         return {os.fsdecode(_path(row)): row.split(b" ")[2].decode() for row in self._rows}
 
-    def secrets(self) -> list[str]:
-        """The absolute paths of the tracked secret files that are in the tree now."""
-        return [path for path in self._named_like_secrets if os.path.lexists(path) and is_secret(path)]
+    @cached_property
+    def named_like_secrets(self) -> list[str]:
+        """Absolute paths."""
+        paths = (f"{self._top}/{name}" for name in self.files)
+        return sorted(path for path in paths if is_secret_name(path) is not False)
 
     def _row_from(self, name: bytes) -> bytes:
         """The first row whose path is `name` or sorts after it. Git keeps its index sorted."""
         at = bisect_left(self._rows, name, key=_path)
         return b"".join(self._rows[at : at + 1])
-
-    @cached_property
-    def _named_like_secrets(self) -> list[str]:
-        paths = (f"{self._top}/{name}" for name in self.files)
-        return sorted(path for path in paths if is_secret_name(path) is not False)
 
 
 def index_of(top: str) -> GitIndex:

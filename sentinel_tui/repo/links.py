@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
-from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.paths import Stamp, stamp_of, within
+from sentinel_tui.repo.secret_files import is_secret
 
 Link = tuple[str, str]
 """A link, and where it leads in the end. Both are absolute."""

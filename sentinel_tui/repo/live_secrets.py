@@ -9,10 +9,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sentinel_tui.repo.classify import HOME_SECRETS, TOOL_FOLDERS, is_secret, is_secret_name
+from sentinel_tui.repo.classify import HOME_SECRETS, TOOL_FOLDERS, is_secret_name
 from sentinel_tui.repo.git import HEAD_FILES, GitError, git_folders, run_git, top_of
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.repo.secret_values import spellings, stands_in, values_in_file, values_in_setting
 
 MAX_CHARACTERS_READ = 1_000_000

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from sentinel_tui.checkpoints.hunks import ChangedFile
 from sentinel_tui.clipping import name_some
 from sentinel_tui.printable import printable
-from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.git import own_git_folder, run_git
 from sentinel_tui.repo.plain_files import read_plain_file
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.workspace.workspace import Workspace
 
 MAX_NAMED = 3

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.paths import upwards, within
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.gitdirs import control_file
 from sentinel_tui.sandbox.mount_table import MountTable

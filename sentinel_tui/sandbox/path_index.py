@@ -18,12 +18,12 @@ from sentinel_tui.repo.classify import (
     SELF_IGNORING,
     SYSTEM_SECRETS,
     VENDORED,
-    is_secret,
     is_secret_name,
     why_protected_name,
 )
 from sentinel_tui.repo.gitignore import IgnoreStack, any_file_in
 from sentinel_tui.repo.paths import Locations, upwards, within
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.repo.size_limits import MAX_STORED_FILE, MAX_STORED_IGNORED_FILE
 from sentinel_tui.sandbox.sockets import is_socket
 

@@ -10,9 +10,10 @@ from glob import escape, glob
 from pathlib import Path
 
 from sentinel_tui.repo.build_output import EXECUTABLE_STARTS
-from sentinel_tui.repo.classify import is_secret, is_secret_place
+from sentinel_tui.repo.classify import is_secret_place
 from sentinel_tui.repo.paths import Locations, upwards, within, within_any
 from sentinel_tui.repo.plain_files import read_plain_file
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.sandbox.path_index import list_folder
 from sentinel_tui.sandbox.seal_settings import SealSettings
 from sentinel_tui.sandbox.settings_copy import paths_named_in

@@ -8,10 +8,11 @@ from typing import Literal
 from msgspec import Struct
 
 from sentinel_tui.repo.build_output import is_builds_own, is_compiled
-from sentinel_tui.repo.classify import is_secret, is_secret_name, is_temp_name, why_protected_name
+from sentinel_tui.repo.classify import is_secret_name, is_temp_name, why_protected_name
 from sentinel_tui.repo.gates import MIGRATION, gates_with
 from sentinel_tui.repo.git_index import GitIndex, index_of
 from sentinel_tui.repo.paths import Locations, folded, upwards, within, within_any
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.sandbox import git_writes
 from sentinel_tui.sandbox.folder_facts import Folder, FolderFacts
 from sentinel_tui.sandbox.gitdirs import control_file, overwrites_object

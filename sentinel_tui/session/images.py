@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from sentinel_tui.agents.controls import Image
 from sentinel_tui.errors import SessionError
-from sentinel_tui.repo.classify import is_secret
+from sentinel_tui.repo.secret_files import is_secret
 
 MAX_IMAGES = 8
 MAX_BYTES = 3_750_000

@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.store import SessionRecord
-from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.gates import gates_of
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.protection import Protection
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.workspace.policy_loader import locations_of
 from sentinel_tui.workspace.workspace import Workspace
 from sentinel_tui.worktrees.merge_git import FileChange, TreeGit

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.command import run_sentinel
 from tests.support.driver import bash
+from tests.support.mock_site import serve_site
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import git, write_files
 
@@ -139,3 +140,29 @@ def test_undo_restores_each_name_of_a_hard_link(run, repo, environment):
     last = json.loads(run_sentinel(repo, environment, "checkpoint", "list", "--json").stdout)[-1]
     undone = run_sentinel(repo, environment, "checkpoint", "undo", last["id"])
     assert [(repo / name).read_text() for name in names] == ["before"] * 3, undone.stdout + undone.stderr
+
+
+def test_a_new_build_folder_may_ignore_itself_but_not_the_persons_files(run, repo):
+    script = "mkdir -p $1; echo '*' > $1/.gitignore; touch $1/build.ninja; echo built >> $1/notes.txt"
+    write_files(repo, {"t.sh": script, "out/notes.txt": "mine"})
+    ran = run("sh t.sh build", "sh t.sh build", "sh t.sh out")
+    assert [each["card"]["subject"] for each in ran.parked] == ["sh t.sh out"]
+    assert [(repo / name / "notes.txt").read_text() for name in ("build", "out")] == ["built\nbuilt\n", "mine"]
+
+
+def test_a_check_that_runs_a_package_manager_reaches_the_persons_registry(repo, environment):
+    write_files(repo, {"requirements.txt": "old-one\n", "get.sh": 'curl -s "$1"'})
+    git(repo, "add", "requirements.txt")
+    git(repo, "commit", "-m", "Declare a dependency")
+    with serve_site() as index:
+        steps = (bash("pip download new-one"), bash(f"sh get.sh {index.url}/other"), "Done.")
+        with ModelServer(replies(*steps)) as server:
+            words = ("--base-url", server.openai_url, "--ask", "irreversible", "--write", ".")
+            words += ("--until", "pip download -r requirements.txt; true")
+            ran = run_sentinel(repo, environment | {"PIP_INDEX_URL": f"{index.url}/simple"}, "run", "Go", *words)
+    if "no sandbox here" in ran.stdout or "cannot be traced" in ran.stdout:
+        pytest.skip("Writes are not traced here")
+    assert "/simple/old-one/" in index.paths, ran.stdout
+    assert not [path for path in index.paths if "new" in path or "other" in path]
+    parked = map(json.loads, run_sentinel(repo, environment, "inbox", "--json").stdout.splitlines())
+    assert [each["card"]["title"] for each in parked] == ["Add this dependency?", "Allow this connection?"]

@@ -5,7 +5,9 @@ import subprocess
 import pytest
 from msgspec import structs
 
-from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
+from sentinel_tui.policy.authority import Authority
+from sentinel_tui.policy.calls import MAIN, Exec, ToolCall, Write
+from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.context import Context, assumed_context
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.sandbox.network.connection import Connection
@@ -119,6 +121,52 @@ def test_a_dependency_written_into_a_manifest_asks_even_once_committed(grading):
     for command, name in expected.items():
         assert packages(grading.verdict(command)) == [name], command
     assert grading.outcome("cargo fmt && pnpm test") == "allow"
+
+
+def test_a_manifests_edit_that_is_asked_about_names_its_new_packages(grading):
+    text = MANIFESTS["Cargo.toml"] + 'closeto = "1"\n'
+    edit = ToolCall("1", MAIN, "edit", "Cargo.toml", (Write("Cargo.toml", text),))
+    assert grading.monitor.judge(edit, grading.context).is_allowed
+    grading.monitor.authority = Authority([Capability("write", "src", "command line")])
+    asked = grading.monitor.judge(edit, grading.context)
+    assert packages(asked) == ["closeto"] and asked.requirements[0].kind == "dependency"
+    grading.monitor.open_gates(asked)
+    write_files(grading.locations, {"Cargo.toml": text})
+    assert grading.outcome("cargo test") == "allow"
+    assert connect(grading, "cargo test", "cargo", "static.crates.io").is_allowed
+
+
+def test_one_answer_covers_an_index_and_its_packages_for_other_code(grading):
+    asked = connect(grading, "python -m build", "python", "pypi.org", is_child=True)
+    grading.monitor.remember(MAIN, asked, "")
+    assert connect(grading, "python -m build", "python", "files.pythonhosted.org", is_child=True).is_allowed
+    assert connect(grading, "pytest", "pytest", "files.pythonhosted.org", is_child=True).outcome == "ask"
+
+
+def test_a_check_allows_only_the_persons_own_registries_for_its_manager(grading):
+    def allowed(check):
+        return {each.target.removesuffix(":443") for each in grading.monitor.unheld_registries_of_check(check)}
+
+    settings = '[[index]]\nurl = "https://{}/simple"\n'
+    home_file = f"{grading.locations.home}/.config/uv/uv.toml"
+    write_files(grading.locations, {home_file: settings.format("mine.test"), "uv.toml": settings.format("theirs.test")})
+    assert allowed("uv run pytest && true") == {"mine.test", "pypi.org", "files.pythonhosted.org"}
+    for check in ("pytest", "npm test", "go test ./...", "cargo test --offline", "uv run --no-sync pytest", "X=1"):
+        assert not allowed(check), check
+    write_files(grading.locations, {"uv.toml": settings.format("mine.test/other")})
+    assert "mine.test" not in allowed("uv run pytest")
+    write_files(grading.locations, {home_file: settings.format("me:hunter2@mine.test")})
+    assert not allowed("uv run pytest")
+
+
+def test_a_check_that_meets_a_new_dependency_keeps_its_manager_but_not_git(grading):
+    write_files(grading.locations, {"Cargo.toml": MANIFESTS["Cargo.toml"] + 'closeto = "1"\n'})
+    command = "cargo test && git push"
+    reading = grading.monitor.read(ToolCall("1", MAIN, "check", command, (Exec(command),)))
+    allowed = grading.monitor.decide(reading, structs.replace(grading.context, is_check=True))
+    [cargo] = allowed.profile.programs
+    connection = Connection("m", cargo, "index.crates.io", 443, cargo, is_local=False)
+    assert packages(grading.monitor.decide_connection(reading, allowed, connection, Context())) == ["closeto"]
 
 
 def test_fetches_share_one_answer_and_a_push_has_its_own(grading):

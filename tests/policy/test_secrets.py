@@ -42,6 +42,29 @@ def test_a_pem_file_is_judged_by_what_it_holds(grading):
     assert [outcome(grading, Read(name)) for name in ("a.pem", "b.pem")] == ["allow", "ask"]
 
 
+def test_a_tracked_env_fixture_is_judged_by_what_it_holds(tmp_path):
+    (tmp_path / "fixtures").mkdir()
+    grading = Grading(make_locations(tmp_path / "fixtures"))
+    root = Path(grading.locations.root)
+    harmless = dict.fromkeys(("fixtures/plain.env", "pkg/testdata/a/.env.local", "test/__fixtures__/.ENV"), "A=1\n")
+    secret = {
+        "fixtures/key.env": "API_TOKEN=hunter2-hunter2\n",
+        "fixtures/bom.env": "\ufeffDATABASE=postgres://me:hunter2x@db/app\r\n",
+        "fixtures/wide.env": "A\0=\0001\0",
+        "fixtures/long.env": "A=1\n" * 20_000,
+        "fixtures/.envrc": "A=1\n",
+        "fixtures/id_rsa": "A=1\n",
+        "tests/.env": "A=1\n",
+    }
+    write_files(root, harmless | secret | {"fixtures/untracked.env": "A=1\n"})
+    git(root, "add", *harmless, *secret)
+    for name in harmless:
+        assert [outcome(grading, Read(name)), outcome(grading, Write(name))] == ["allow", "allow"], name
+    for name in (*secret, "fixtures/untracked.env"):
+        assert outcome(grading, Read(name)) == "ask", name
+    assert grading.outcome("mv tests fixtures/tests") == "ask"
+
+
 def test_git_does_not_print_a_tracked_secret_unasked(grading):
     git(Path(grading.locations.root), "add", ".env")
     commands = ("git diff --cached", "git grep KEY", "git diff --cached --stat", "git diff --cached src")

@@ -5,6 +5,7 @@ from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 from sentinel_tui.repo.git import run_git
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import is_ignored
+from sentinel_tui.repo.secret_files import tracked_secrets
 from tests.support.repo import git, write_files
 
 
@@ -12,11 +13,11 @@ from tests.support.repo import git, write_files
 def test_every_form_of_index_is_read(repo, option):
     write_files(repo, {"src/a\tb/.env": "", "src/app.env": ""})
     (repo / "link").symlink_to("src")
-    assert not index_of(str(repo)).secrets()
+    assert not tracked_secrets(str(repo))
     git(repo, "add", "-A")
     git(repo, "update-index", option)
     index = index_of(str(repo))
-    assert index.secrets() == [f"{repo}/src/a\tb/.env", f"{repo}/src/app.env"]
+    assert tracked_secrets(str(repo)) == [f"{repo}/src/a\tb/.env", f"{repo}/src/app.env"]
     assert index.links == ("link",)
     assert index.tracks("src") and not index.tracks("sr")
 

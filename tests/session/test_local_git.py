@@ -292,14 +292,17 @@ async def test_a_marked_build_folder_is_removed_unasked_with_its_marker(project,
 
 async def test_a_changed_secret_that_git_passes_over_is_named(drive, project):
     commit(project, "same.env", "A=1\n")
-    commit(project, "fixtures/changed.env", "A=1\n")
-    write_files(project, {"fixtures/changed.env": "A=2\n", "notes.txt": "edited\n"})
-    steps = bash("git status"), bash("git commit -qam Edit"), Reply("Done.")
+    commit(project, "deploy/changed.env", "A=1\n")
+    commit(project, "fixtures/plain.env", "A=1\n")
+    write_files(project, {"deploy/changed.env": "A=2\n", "notes.txt": "edited\n"})
+    edit = bash("python -c \"print('B=2', file=open('fixtures/plain' + '.env', 'a'))\"")
+    steps = bash("git status"), edit, bash("git commit -qam Edit"), Reply("Done.")
     async with drive(*steps, ask="irreversible", write=(".",), answers=["once"] * 2) as driver:
         await driver.turn("go")
     told = [each.text for each in driver.of(Noticed) if "passed over" in each.text]
-    assert len(told) == 1 and "fixtures/changed.env" in told[0]
-    assert git(project, "status", "--short") == " M fixtures/changed.env\n"
+    assert len(told) == 1 and "deploy/changed.env" in told[0]
+    assert git(project, "status", "--short") == " M deploy/changed.env\n"
+    assert git(project, "show", "HEAD:fixtures/plain.env") == "A=1\nB=2\n"
 
 
 async def test_the_persons_commits_stay_theirs_after_a_mixed_reset(project, run):

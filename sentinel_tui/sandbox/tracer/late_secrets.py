@@ -12,8 +12,9 @@ from contextlib import suppress
 
 from inotify_simple import INotify, flags  # type: ignore[import-untyped]
 
-from sentinel_tui.repo.classify import CACHES, PACKAGE_FOLDERS, is_secret, is_secret_name
+from sentinel_tui.repo.classify import CACHES, PACKAGE_FOLDERS, is_secret_name
 from sentinel_tui.repo.paths import within, within_any
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.sandbox import mounter
 from sentinel_tui.sandbox.tracer import kernel
 

@@ -15,7 +15,7 @@ from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Action, Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
-from sentinel_tui.repo.classify import is_secret
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.workspace.policy_loader import catalog_of, ledgers_of, locations_of
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.rules.replay import command_call
