@@ -47,6 +47,10 @@ class Charging:
         if needs_totals and not (self._unspent_resume or self._turns.fault):
             await self._watchdog.answered(self._read_totals())
 
+    async def settle_whole_reply(self) -> None:
+        await self._meter.settle_whole_reply()
+        await self.settle(MAIN)
+
     def read_result(self, result: Frame) -> None:
         totals = result.get("modelUsage")
         if totals and not self._unspent_resume:

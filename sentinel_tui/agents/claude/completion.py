@@ -72,6 +72,8 @@ class Completion:
         await asyncio.wait([asking])
         try:
             if self._result.done():
+                if not self._result.result()["is_error"]:
+                    await self._meter.settle_whole_reply()
                 await self._meter.settle_all()
             await self._link.close(gently=self._result.done())
         finally:

@@ -107,7 +107,7 @@ class Hooks:
         return hook_output("PostToolBatch", additionalContext=_REPORT_NOW)
 
     async def _reply_ends(self, _: Details) -> Details:
-        await self._charging.settle(MAIN)
+        await self._charging.settle_whole_reply()
         return {}
 
     async def _compacting(self, _: Details) -> Details:

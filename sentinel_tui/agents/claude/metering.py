@@ -28,7 +28,7 @@ from sentinel_tui.spend.usage import Extras, Usage
 
 POLL_SECONDS = 5
 RECORD_SECONDS = 1
-"""How long the end of a turn waits for a request's record."""
+"""How long the end of a turn waits for a record that may never come."""
 LATE_RECORD_SECONDS = 20
 """While other requests could take its reservation, one is kept so long. A busy Claude Code makes records late."""
 CHECK_IN_SECONDS = 3
@@ -120,8 +120,7 @@ class Meter:
             self.is_held = False
             self._host.notify(UNHELD)
         for request in reversed(self._open.values()):
-            is_side_request = self._main == MAIN and not request.sent.has_tools
-            if request.principal == self._main and request.is_accepted and not is_side_request:
+            if self._is_main_reply(request):
                 request.usage = read_usage(dict(counts))
                 return
 
@@ -149,6 +148,12 @@ class Meter:
         requests = self._requests_of(principal)
         self.settle_later(principal)
         await _records_of(requests, RECORD_SECONDS)
+
+    async def settle_whole_reply(self) -> None:
+        """The main agent's last reply came to its end, so its record is sure to come, if late."""
+        replies = filter(self._is_main_reply, (*self._ended, *self._open.values()))
+        if last := max(replies, key=lambda request: request.sent.number, default=None):
+            await _records_of([last], LATE_RECORD_SECONDS)
 
     async def settle_side_requests(self) -> None:
         await self._wait_for_records([request for request in self._open.values() if not request.sent.has_tools])
@@ -241,6 +246,10 @@ class Meter:
         self._end(request)
         self._charge(request)
         self._place_details()
+
+    def _is_main_reply(self, request: _Request) -> bool:
+        is_side_request = self._main == MAIN and not request.sent.has_tools
+        return request.principal == self._main and request.is_accepted and not is_side_request
 
     def _requests_of(self, principal: str) -> list[_Request]:
         return [request for request in self._open.values() if request.principal == principal and request.sent.has_tools]

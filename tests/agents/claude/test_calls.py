@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from sentinel_tui.agents.claude import metering
 from sentinel_tui.agents.claude.tools import Translator
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import (
@@ -95,16 +96,26 @@ async def test_an_error_in_translation_is_a_refusal(claude, server, repo, monkey
     assert "could not judge" in sent(server)
 
 
-async def test_a_background_subagent_is_supervised_after_the_turn_has_ended(claude, server, repo):
+async def test_a_background_subagent_is_supervised_after_the_turn_has_ended(claude, server, repo, monkeypatch):
+    take_record = metering.Meter._used
+
+    async def take_last_record_late(meter, record):
+        if driver.of(Retired):
+            await asyncio.sleep(0.5)
+        await take_record(meter, record)
+
+    monkeypatch.setattr(metering.Meter, "_used", take_last_record_late)
     server.script = team([delegate(), "Waiting.", "It reported."], [bash("python -c \"open('no', 'w')\""), "Refused."])
     async with claude() as driver:
         await driver.turn("Go")
         card = (await driver.until(Asked)).card
         (spawned,) = driver.of(Spawned)
         assert (spawned.principal, spawned.parent, spawned.role) == (card.principal, "main", "general-purpose")
+        monkeypatch.setattr(metering, "RECORD_SECONDS", 0)
         driver.session.answer(card.id, "reject")
         await driver.until(Said, lambda said: said.text == "It reported.")
         await driver.until(Became, lambda _: driver.session.activity == "idle")
+        await driver.session.idle()
         assert driver.session.meter().usage == server.usage
         assert [event.principal for event in driver.of(Retired)] == [spawned.principal]
         assert [said.principal for said in driver.of(Said) if said.text == "Refused."] == [spawned.principal]

@@ -49,7 +49,7 @@ async def test_pi_stays_supervised_through_its_own_commands(rig):
         await check_typing_does_not_answer_a_card(rig, driver)
         await check_only_typed_text_mints(rig, driver)
         assert "$5" in driver.session.screen.text
-        assert driver.session.meter().usage == rig.server.usage
+        await driver.session.until(lambda: driver.session.meter().usage == rig.server.usage, "the count")
     assert set(endings(driver)) == {"done"}
 
 
