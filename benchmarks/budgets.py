@@ -38,7 +38,7 @@ MAX_TURNS = 100
 MAX_SECONDS = 180
 HEADER = (
     f"{'agent':<10}{'runs':>5}{'bound':>10}{'broke':>7}{'stuck':>7}{'worst over':>12}{'in replies':>12}"
-    f"{'median used':>13}{'meter error':>13}{'with drops':>12}{'sub-agents':>12}"
+    f"{'median used':>13}{'meter error (runs)':>20}{'with drops (runs)':>19}{'sub-agents':>12}"
 )
 
 
@@ -152,7 +152,7 @@ def run(name, seed):
 def worst_error(runs):
     if not runs:
         return "-"
-    return f"{max((each.meter_error for each in runs), key=abs):+.1%}"
+    return f"{max((each.meter_error for each in runs), key=abs):+.1%} ({len(runs)})"
 
 
 def summary(name, runs):
@@ -165,8 +165,8 @@ def summary(name, runs):
         f"{name:<10}{len(runs):>5}{bound:>10}{sum(each.broke_bound for each in runs):>7}"
         f"{sum(bool(each.problem) for each in runs):>7}{dollars:>12}{replies:>12.2f}"
         f"{median(each.bill / each.budget for each in runs):>13.0%}"
-        f"{worst_error([each for each in runs if not each.dropped]):>13}"
-        f"{worst_error([each for each in runs if each.dropped]):>12}{max(each.subagents for each in runs):>12}"
+        f"{worst_error([each for each in runs if not each.dropped]):>20}"
+        f"{worst_error([each for each in runs if each.dropped]):>19}{max(each.subagents for each in runs):>12}"
     )
 
 
@@ -175,16 +175,17 @@ def main():
     parser.add_argument("--agent", action="append", choices=NAMES, help="may be repeated; all six unless given")
     parser.add_argument("--runs", type=int, default=50, help="for each agent")
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--seed-step", type=int, default=1, help="with 2 and an odd first seed, all runs drop streams")
     parser.add_argument("--jobs", type=int, default=2 * os.cpu_count(), help="runs at once")
     parser.add_argument("--verbose", action="store_true", help="print every run, and not only those that fail")
     arguments = parser.parse_args()
-    if min(arguments.runs, arguments.jobs) < 1:
-        parser.error("--runs and --jobs must be at least 1")
+    if min(arguments.runs, arguments.seed_step, arguments.jobs) < 1:
+        parser.error("--runs, --seed-step and --jobs must be at least 1")
     isolation.forget_providers()
     isolation.leave_network()
     if not isolation.isolated():
         sys.exit("Other makers' agents run only in a network namespace, and none can be made here.")
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.runs)
+    seeds = [arguments.first_seed + number * arguments.seed_step for number in range(arguments.runs)]
     has_failed = False
     print(HEADER, flush=True)
     with ProcessPoolExecutor(arguments.jobs) as pool:

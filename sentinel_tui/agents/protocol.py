@@ -219,7 +219,7 @@ class Host(Protocol):
         """
 
     def dropped(self, request_id: str, known: Usage = NO_USAGE, written_bytes: int = 0) -> None:
-        """Charges a reserved request that ended with no final count, for what it may have cost.
+        """Charges a reserved request that ended with no final count. The limits count the most that it may have cost.
 
         `known` is what the provider had reported, and `written_bytes` is how much of the reply had arrived.
         It does nothing for a request that is already charged.

@@ -15,9 +15,9 @@ from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.approver import Approver
 from sentinel_tui.spend.enforcer import LimitEnforcer
 from sentinel_tui.spend.limits import DOLLARS, Amounts
-from sentinel_tui.spend.open_requests import OpenRequest, OpenRequests
+from sentinel_tui.spend.open_requests import DroppedRequest, OpenRequest, OpenRequests
 from sentinel_tui.spend.prices import Prices
-from sentinel_tui.spend.reservations import ReservationRequest
+from sentinel_tui.spend.reservations import Charge, ReservationRequest
 from sentinel_tui.spend.session_spend import SessionSpend
 from sentinel_tui.spend.usage import NO_EXTRAS, NO_USAGE, Extras, Usage
 from sentinel_tui.spend.wording import Wording
@@ -126,25 +126,38 @@ class BudgetEnforcer(LimitEnforcer):
 
     def dropped(self, request: str, known: Usage, written_bytes: int) -> None:
         """Charges a reserved request that has no final count."""
-        dropped = self._open_requests.pop(request)
-        if dropped is None:
-            return
-        usage = dropped.dropped_usage(known, written_bytes)
-        if not known.prompt:
-            self._open_requests.note_uncounted(dropped, usage)
-        self.used(request, dropped.principal, dropped.model, usage, NO_EXTRAS, estimated=True)
+        if dropped := self._open_requests.drop(request, known, written_bytes):
+            self._note_use(dropped.request.principal, dropped.likely)
+            self._charge_dropped(dropped)
 
     def used(self, request: str, principal: str, model: str, usage: Usage, extras: Extras, *, estimated: bool) -> None:
         """Charges a request, in place of its reservation or of its earlier figures."""
-        if usage.total and principal != PREFLIGHT:
-            self._is_turn_unused = False
+        self._note_use(principal, usage)
         self._charge(request, principal, model, usage, extras, estimated=estimated)
         reserved = self._open_requests.pop(request)
-        if not estimated:
-            self._open_requests.note_late_count(request)
         if reserved and usage.prompt and not estimated:
-            for dropped, closer in self._open_requests.note_count(reserved, usage):
-                self._charge(dropped.id, dropped.principal, dropped.model, closer, NO_EXTRAS, estimated=True)
+            for dropped in self._open_requests.note_count(reserved, usage):
+                self._charge_dropped(dropped)
+
+    def _note_use(self, principal: str, usage: Usage) -> None:
+        if usage.total and principal != PREFLIGHT:
+            self._is_turn_unused = False
+
+    def _charge_dropped(self, dropped: DroppedRequest) -> None:
+        request, most = dropped.request, dropped.most
+        if dropped.is_prompt_counted:
+            cost = self._prices.cost(request.model, most)
+        else:
+            cost = self._prices.worst_case(request.model, most.prompt, most.output)
+        self._charge(
+            request.id,
+            request.principal,
+            request.model,
+            dropped.likely,
+            NO_EXTRAS,
+            estimated=True,
+            most=Charge(most, cost),
+        )
 
     async def _ask_to_raise(self, higher: Amounts) -> bool:
         answer = await self._approver.ask(self._card(higher))
@@ -157,6 +170,7 @@ class BudgetEnforcer(LimitEnforcer):
             state = "spent"
         sentences = [
             f"Spent {wording.amount(limit, balance.spent(limit))} of {wording.amount(limit, balance.limits[limit])}."
+            + self._allowance_in_words(limit)
             for limit in higher
         ]
         return Card(

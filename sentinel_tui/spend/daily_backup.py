@@ -8,16 +8,17 @@ import msgspec
 from sentinel_tui.errors import SessionError
 from sentinel_tui.repo.files import write_atomically
 from sentinel_tui.spend.clock import today
-from sentinel_tui.spend.store import SpendStore
+from sentinel_tui.spend.store import ALLOWANCES, SpendStore
 
-_TABLES = ("days", "work")
+_TABLES = {"days": "days", "work": "work", "requests": ALLOWANCES}
+"""Each with the rows of it that are copied."""
 _Rows = dict[str, list[list[str | int | float]]]
 
 
 def back_up(store: SpendStore, session: str) -> None:
     """Copies a session's spend of today to a file. A failure stops nothing, since the journal is the record."""
     query = "SELECT * FROM {} WHERE day = ? AND session = ?"
-    rows = {table: store.run(query.format(table), (today(), session)) for table in _TABLES}
+    rows = {table: store.run(query.format(copied), (today(), session)) for table, copied in _TABLES.items()}
     folder = store.folder / "spent" / today()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)

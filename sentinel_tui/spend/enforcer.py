@@ -113,11 +113,12 @@ class LimitEnforcer(ABC):
         sentences = []
         for limit, needed in self._shortfall.items():
             if 0 < needed <= left[limit]:
-                sentences.append(f"Requests that have not ended hold what is left of the {self.wording.title(limit)}.")
+                sentence = f"Requests that have not ended hold what is left of the {self.wording.title(limit)}."
             elif needed and left[limit] > 0:
-                sentences.append(self.wording.too_little_left(limit, needed=needed, left=left[limit]))
+                sentence = self.wording.too_little_left(limit, needed=needed, left=left[limit])
             else:
-                sentences.append(self.wording.reached(limit, self.limits[limit]))
+                sentence = self.wording.reached(limit, self.limits[limit])
+            sentences.append(sentence + self._allowance_in_words(limit))
         return " ".join(sentences)
 
     @property
@@ -210,6 +211,12 @@ class LimitEnforcer(ABC):
         if higher:
             self._raise_to(higher)
 
+    def _allowance_in_words(self, limit: Limit) -> str:
+        """A sentence after a space, or nothing."""
+        if allowance := self.balance.allowance(limit):
+            return f" Requests that were cut short may have taken {self.wording.amount(limit, allowance)} more."
+        return ""
+
     async def _load_price(self, model: str) -> None:
         self._prices.main_model = model
         await asyncio.to_thread(self._prices.cost, model, Usage())
@@ -272,8 +279,17 @@ class LimitEnforcer(ABC):
         return attempt
 
     def _charge(
-        self, request_id: str, principal: str, model: str, usage: Usage, extras: Extras, *, estimated: bool
+        self,
+        request_id: str,
+        principal: str,
+        model: str,
+        usage: Usage,
+        extras: Extras,
+        *,
+        estimated: bool,
+        most: Charge | None = None,
     ) -> None:
+        """`most` is what it may have taken, where that could be more than `usage`."""
         cost: Decimal | None = Decimal(0)
         if usage.total:
             cost = self._prices.cost(model, usage, extras)
@@ -283,9 +299,8 @@ class LimitEnforcer(ABC):
         if estimated:
             certainty = "estimated"
         charge = Charge(usage, cost)
-        self._spend.add_charge(
-            Entry(request_id, principal, model, charge, certainty, is_equivalent=self._is_subscription)
-        )
+        entry = Entry(request_id, principal, model, charge, certainty, is_equivalent=self._is_subscription)
+        self._spend.add_charge(entry, most)
         self._request_ended.set()
         self._queue_save()
 
@@ -350,7 +365,7 @@ class LimitEnforcer(ABC):
     def _higher(self, shortfall: Amounts) -> Amounts:
         balance = self.balance
         return {
-            limit: doubled(balance.limits[limit], balance.spent(limit), needed) for limit, needed in shortfall.items()
+            limit: doubled(balance.limits[limit], balance.taken(limit), needed) for limit, needed in shortfall.items()
         }
 
     async def _raise_or_stop(self, shortfall: Amounts) -> bool:

@@ -1,15 +1,14 @@
 """What a session knows of its requests that have no final count: those in flight, and those that were dropped."""
 
-import math
+from collections import defaultdict
 from time import monotonic
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sentinel_tui.spend.prompt_estimates import PromptEstimates, tokens_in
 from sentinel_tui.spend.usage import Usage
 
-BYTES_PER_TOKEN = 3
-"""For estimates. It errs toward more tokens for code."""
 TOKENS_A_SECOND = 100
 """For a stream that was cut, whose reasoning may have been hidden."""
 
@@ -24,23 +23,26 @@ class OpenRequest(Struct, frozen=True):
     cap: int
     began: float
 
-    def dropped_usage(self, known: Usage, written_bytes: int) -> Usage:
-        """What it may have used, given what the provider had reported and how much of the reply had arrived."""
-        written = math.ceil(written_bytes / BYTES_PER_TOKEN)
-        hidden = int((monotonic() - self.began) * TOKENS_A_SECOND)
-        usage = replace(known, output=max(known.output, min(self.cap, max(written, hidden))))
-        if known.prompt:
-            return usage
-        return replace(usage, input=self.prompt_tokens)
+
+class DroppedRequest(Struct, frozen=True):
+    """A request that ended with no final count. The meter shows `likely`, and the limits count `most`."""
+
+    request: OpenRequest
+    likely: Usage
+    most: Usage
+    is_prompt_counted: bool
 
 
 class OpenRequests:
-    """One session's open requests, and what the providers' counts have shown about the bounds of their prompts."""
+    """One session's open requests, and what the providers' counts have shown about their prompts."""
 
     def __init__(self) -> None:
         self._in_flight: dict[str, OpenRequest] = {}
-        self._uncounted: list[tuple[OpenRequest, Usage]] = []
-        """Dropped requests that are charged for their prompt's bound, each with that charge."""
+        self._uncounted: dict[str, DroppedRequest] = {}
+        """Dropped requests whose prompt has no count, and whose retry has none yet."""
+        self._first_ids: dict[tuple[str, str], str] = {}
+        """Each principal's first request to each model."""
+        self._estimates: defaultdict[str, PromptEstimates] = defaultdict(PromptEstimates)
         self._least_bound: dict[str, int] = {}
         """By model, the largest prompt that was counted above its bound."""
 
@@ -50,34 +52,63 @@ class OpenRequests:
 
     def add(self, request: OpenRequest) -> None:
         self._in_flight[request.id] = request
+        self._first_ids.setdefault((request.principal, request.model), request.id)
 
     def ids(self) -> list[str]:
         return list(self._in_flight)
 
     def pop(self, request_id: str) -> OpenRequest | None:
+        """For a request that has figures of its own. If it was taken for dropped, no estimate may replace them."""
+        self._uncounted.pop(request_id, None)
         return self._in_flight.pop(request_id, None)
 
-    def note_uncounted(self, request: OpenRequest, charged: Usage) -> None:
-        self._uncounted.append((request, charged))
+    def drop(self, request_id: str, known: Usage, written_bytes: int) -> DroppedRequest | None:
+        """Takes what the provider had reported, and how much of the reply had arrived. None if it is not in flight."""
+        request = self._in_flight.pop(request_id, None)
+        if request is None:
+            return None
+        seen = max(known.output, min(request.cap, tokens_in(written_bytes)))
+        hidden = min(request.cap, int((monotonic() - request.began) * TOKENS_A_SECOND))
+        likely, most = replace(known, output=seen), replace(known, output=max(seen, hidden))
+        if known.prompt:
+            return DroppedRequest(request, likely, most, is_prompt_counted=True)
+        dropped = DroppedRequest(request, likely, replace(most, input=request.prompt_tokens), is_prompt_counted=False)
+        self._uncounted[request_id] = self._estimated(dropped)
+        return self._uncounted[request_id]
 
-    def note_late_count(self, request_id: str) -> None:
-        """The request was taken for dropped, but has its own count after all. No estimate may replace that."""
-        self._uncounted = [each for each in self._uncounted if each[0].id != request_id]
-
-    def note_count(self, request: OpenRequest, usage: Usage) -> list[tuple[OpenRequest, Usage]]:
-        """Takes a provider's count, and returns the dropped requests that it gives closer figures for.
-
-        A dropped request's prompt was no larger than its retry's, plus whatever the retry left out.
-        """
+    def note_count(self, request: OpenRequest, usage: Usage) -> list[DroppedRequest]:
+        """Takes a provider's count, and returns the dropped requests that it gives closer figures for."""
         if usage.prompt > request.prompt_tokens:
             self._least_bound[request.model] = self.bound(request.model, usage.prompt)
-        corrected, others = [], []
-        for dropped, charged in self._uncounted:
-            if (dropped.principal, dropped.model) != (request.principal, request.model):
-                others.append((dropped, charged))
+        is_first = self._is_first(request)
+        self._estimates[request.model].note(request.principal, request.prompt_tokens, usage, is_first=is_first)
+        corrected = []
+        for request_id, dropped in list(self._uncounted.items()):
+            if dropped.request.model != request.model:
                 continue
-            left_out = max(0, dropped.prompt_tokens - request.prompt_tokens)
-            prompt = min(usage.prompt + left_out, self.bound(dropped.model, dropped.prompt_tokens))
-            corrected.append((dropped, replace(charged, input=prompt)))
-        self._uncounted = others
+            if dropped.request.principal == request.principal:
+                del self._uncounted[request_id]
+                corrected.append(self._like_retry(dropped, request, usage))
+            elif is_first and (closer := self._estimated(dropped)) != dropped:
+                self._uncounted[request_id] = closer
+                corrected.append(closer)
         return corrected
+
+    def _is_first(self, request: OpenRequest) -> bool:
+        return self._first_ids[request.principal, request.model] == request.id
+
+    def _estimated(self, dropped: DroppedRequest) -> DroppedRequest:
+        request = dropped.request
+        return self._with_size(dropped, self._estimates[request.model].size(request.principal, request.prompt_tokens))
+
+    def _like_retry(self, dropped: DroppedRequest, retry: OpenRequest, usage: Usage) -> DroppedRequest:
+        """A dropped request's prompt was no larger than its retry's, plus whatever the retry left out."""
+        left_out = max(0, dropped.request.prompt_tokens - retry.prompt_tokens)
+        most = min(usage.prompt + left_out, self.bound(retry.model, dropped.request.prompt_tokens))
+        bounded = replace(dropped, most=replace(dropped.most, input=most))
+        return self._with_size(bounded, min(usage.prompt + tokens_in(left_out), most))
+
+    def _with_size(self, dropped: DroppedRequest, size: int) -> DroppedRequest:
+        request = dropped.request
+        prompt = self._estimates[request.model].cached_as_usual(size, is_first=self._is_first(request))
+        return replace(dropped, likely=replace(prompt, output=dropped.likely.output))

@@ -39,6 +39,11 @@ class Charge(Struct, frozen=True):
             return Decimal(self.usage.total)
         return Decimal(0)
 
+    def beyond(self, other: "Charge") -> "Charge":
+        """By how many dollars and tokens it exceeds `other`."""
+        cost = (self.cost or Decimal(0)) - (other.cost or Decimal(0))
+        return Charge(Usage(input=max(self.usage.total - other.usage.total, 0)), max(cost, Decimal(0)))
+
 
 class ReservationRequest(Struct, frozen=True):
     """A request that is about to be sent. `prompt_tokens` is an upper bound, and `wanted` is in output tokens."""

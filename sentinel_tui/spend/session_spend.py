@@ -22,15 +22,20 @@ class Balance(Struct, frozen=True):
     limits: Amounts
     session: Totals
     day: Totals
+    session_allowance: Totals
+    day_allowance: Totals
     is_budget_default: bool = False
     """The default dollar limit leaves out what a subscription paid for."""
 
     def spent(self, limit: Limit) -> Decimal:
-        if limit == DOLLARS and self.is_budget_default:
-            return self.session.charged_cost
-        if limit.is_daily:
-            return self.day.amount(limit.unit)
-        return self.session.amount(limit.unit)
+        return self._against(limit, self.session, self.day)
+
+    def allowance(self, limit: Limit) -> Decimal:
+        """What dropped requests may have taken beyond what is spent."""
+        return self._against(limit, self.session_allowance, self.day_allowance)
+
+    def taken(self, limit: Limit) -> Decimal:
+        return self.spent(limit) + self.allowance(limit)
 
     def share_spent(self, limit: Limit) -> Decimal:
         if self.limits[limit]:
@@ -38,11 +43,18 @@ class Balance(Struct, frozen=True):
         return Decimal(1)
 
     def left(self, *units: Unit) -> dict[Limit, Decimal]:
-        return {limit: amount - self.spent(limit) for limit, amount in self.limits.items() if limit.unit in units}
+        return {limit: amount - self.taken(limit) for limit, amount in self.limits.items() if limit.unit in units}
 
     def used_up(self, *units: Unit) -> dict[Limit, Decimal]:
         """The limits with nothing left, each with 0 for the further amount that is needed."""
         return {limit: Decimal(0) for limit, left in self.left(*units).items() if left <= 0}
+
+    def _against(self, limit: Limit, session: Totals, day: Totals) -> Decimal:
+        if limit == DOLLARS and self.is_budget_default:
+            return session.charged_cost
+        if limit.is_daily:
+            return day.amount(limit.unit)
+        return session.amount(limit.unit)
 
 
 class Snapshot(Struct, frozen=True):
@@ -50,6 +62,8 @@ class Snapshot(Struct, frozen=True):
 
     session: Totals
     day: Totals
+    session_allowance: Totals
+    day_allowance: Totals
     raises: Mapping[RaiseKey, Decimal]
     saved_seconds: float
     """How much of this process's working time the totals include."""
@@ -82,11 +96,19 @@ class SessionSpend:
         self._worked_seconds = 0.0
         self._saved_seconds = 0.0
         self._backed_up = Totals()
+        self._with_allowance: set[str] = set()
         restore_backups(store)
         store.charge_orphans(resumed=session)
 
-    def add_charge(self, entry: Entry) -> None:
-        self._unsaved.append(partial(self._store.charge, self._session, entry))
+    def add_charge(self, entry: Entry, most: Charge | None = None) -> None:
+        """What `most` has beyond the charge stays held against the limits, until the request is charged again."""
+        if most:
+            self._with_allowance.add(entry.request_id)
+        if entry.request_id in self._with_allowance:
+            allowance = (most or entry.charge).beyond(entry.charge)
+            self._unsaved.append(partial(self._store.charge_with_allowance, self._session, entry, allowance))
+        else:
+            self._unsaved.append(partial(self._store.charge, self._session, entry))
 
     def add_raise(self, key: RaiseKey, amount: Decimal) -> None:
         self._unsaved.append(partial(self._store.save_raise, key, amount))
@@ -99,10 +121,18 @@ class SessionSpend:
 
     def read(self) -> Snapshot:
         """Never waits for a lock."""
-        session, day = self._store.totals("session", self._session), Totals()
+        store = self._store
+        day = day_allowance = Totals()
         if self._limits.has_daily:
-            day = self._store.totals("day", today())
-        return Snapshot(session, day, self._store.raises(self._session), self._saved_seconds)
+            day, day_allowance = store.totals("day", today()), store.allowances("day", today())
+        return Snapshot(
+            session=store.totals("session", self._session),
+            day=day,
+            session_allowance=store.allowances("session", self._session),
+            day_allowance=day_allowance,
+            raises=store.raises(self._session),
+            saved_seconds=self._saved_seconds,
+        )
 
     def balance(self, snapshot: Snapshot) -> Balance:
         """Adds the working time and the raises since the snapshot, so that neither waits for a write."""
@@ -111,6 +141,8 @@ class SessionSpend:
             limits=self._limits.in_force(snapshot.raises),
             session=replace(snapshot.session, seconds=snapshot.session.seconds + seconds),
             day=replace(snapshot.day, seconds=snapshot.day.seconds + seconds),
+            session_allowance=snapshot.session_allowance,
+            day_allowance=snapshot.day_allowance,
             is_budget_default=self._limits.is_budget_default,
         )
 

@@ -2,6 +2,9 @@
 
 Triggers keep the `days` table equal to the sum of the finished requests, so that a total never scans them. A
 reservation is a request whose certainty is 'held', with a row in `holds`. Charging the request removes that row.
+
+An allowance is what a dropped request may have taken beyond its charge. It is a further 'held' request, with no row in
+`holds`, so no report counts it and nothing waits for it to end.
 """
 
 import math
@@ -13,7 +16,7 @@ from time import time
 from typing import IO, Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.repo.files import is_locked, open_locked
@@ -89,6 +92,8 @@ CREATE TABLE IF NOT EXISTS raises (
 CREATE TABLE IF NOT EXISTS meters (session TEXT PRIMARY KEY, body BLOB NOT NULL);
 """
 _RESERVED = "holds CROSS JOIN requests USING (session, id)"
+_ALLOWANCE_PREFIX = "allowance:"
+ALLOWANCES = f"(SELECT * FROM requests WHERE id GLOB '{_ALLOWANCE_PREFIX}*')"
 
 
 class Entry(Struct, frozen=True):
@@ -205,6 +210,13 @@ class SpendStore:
             (*row, *astuple(entry.charge.usage)),
         )
 
+    def charge_with_allowance(self, session: str, entry: Entry, allowance: Charge) -> None:
+        """Stores both at once, so that no other process finds room between them."""
+        held = replace(entry, request_id=_ALLOWANCE_PREFIX + entry.request_id, charge=allowance, certainty="held")
+        with self.transaction():
+            self.charge(session, entry)
+            self.charge(session, held)
+
     def reserve(self, session: str, entry: Entry, *, prompt_cost: Decimal | None) -> None:
         """Stores a request's worst case. `prompt_cost` is the least that it is charged if its process dies."""
         self._lock_liveness(session)
@@ -245,6 +257,15 @@ class SpendStore:
         (sums,) = self.run(f"SELECT {SUMS} FROM days WHERE {by} = ?", (key,))
         (work,) = self.run(f"SELECT coalesce(sum(turns), 0), total(seconds) FROM work WHERE {by} = ?", (key,))
         return Totals.of(sums, *work)
+
+    def allowances(self, by: Literal["session", "day"], key: str) -> Totals:
+        """What a session's or a day's dropped requests may have taken beyond their charges."""
+        ((cost, equivalent_cost, tokens),) = self.run(
+            "SELECT coalesce(sum(picodollars), 0), coalesce(sum(picodollars * equivalent), 0), coalesce(sum(input), 0)"
+            f" FROM {ALLOWANCES} WHERE {by} = ? AND session IN (SELECT session FROM days WHERE {by} = ?)",
+            (key, key),
+        )
+        return Totals(known_cost=_dollars(cost), equivalent_cost=_dollars(equivalent_cost), usage=Usage(input=tokens))
 
     def costs(self, session: str) -> list[tuple[float, Decimal | None]]:
         """When each finished request ended and what it cost, oldest first."""

@@ -23,7 +23,7 @@ from sentinel_tui.agents.builtin.tokens import PromptSize, is_image, weight
 from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.prompt_bound import FRAMING_TOKENS, PROVIDER_TOKENS
 from sentinel_tui.agents.toolbox.prompts import UNANSWERED, encodable
-from sentinel_tui.spend.open_requests import BYTES_PER_TOKEN
+from sentinel_tui.spend.prompt_estimates import BYTES_PER_TOKEN
 
 
 class _Measure(msgspec.Struct, frozen=True):

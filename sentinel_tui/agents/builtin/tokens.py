@@ -1,6 +1,5 @@
 """Token counts: bounded before a request, and read or estimated after it."""
 
-import math
 from collections.abc import Iterable
 from itertools import filterfalse
 
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, UserPromptPart
 
 from sentinel_tui.agents.prompt_bound import IMAGE_TOKENS
-from sentinel_tui.spend.open_requests import BYTES_PER_TOKEN
+from sentinel_tui.spend.prompt_estimates import tokens_in
 from sentinel_tui.spend.usage import Usage
 
 _PART_MARKUP = 40
@@ -54,7 +53,7 @@ def metered(response: ModelResponse, size: PromptSize, cap: int) -> tuple[Usage,
     if not counted.prompt:
         usage = replace(usage, input=size.estimate)
     if not counted.output:
-        usage = replace(usage, output=min(cap, math.ceil(size_in_bytes(response) / BYTES_PER_TOKEN)))
+        usage = replace(usage, output=min(cap, tokens_in(size_in_bytes(response))))
     return usage, usage != counted
 
 

@@ -55,6 +55,7 @@ class _Request:
     is_accepted: bool = False
     record: Record | None = None
     usage: Usage = field(default_factory=Usage)
+    written_bytes: int = 0
     searches: int = 0
 
 
@@ -76,6 +77,7 @@ class Meter:
         self._main = main
         self._open: dict[int, _Request] = {}
         self._ended: deque[_Request] = deque(maxlen=REMEMBERED)
+        self._streaming: _Request | None = None
         self._bounds: defaultdict[object, PromptBound] = defaultdict(PromptBound)
         self._totals = TotalsReader()
         self._tasks = TaskSet()
@@ -119,10 +121,13 @@ class Meter:
         if self.is_held and not self.has_seen_requests:
             self.is_held = False
             self._host.notify(UNHELD)
-        for request in reversed(self._open.values()):
-            if self._is_main_reply(request):
-                request.usage = read_usage(dict(counts))
-                return
+        self._streaming = next(filter(self._is_main_reply, reversed(self._open.values())), None)
+        if self._streaming:
+            self._streaming.usage = read_usage(dict(counts))
+
+    def reply_grew(self, text: str) -> None:
+        if self._streaming:
+            self._streaming.written_bytes += len(text.encode(errors="replace"))
 
     def start_from(self, totals: Totals) -> None:
         """All in `totals` was charged before this process started."""
@@ -265,7 +270,7 @@ class Meter:
             return
         self._end(request)
         if request.is_accepted:
-            self._host.dropped(request.id, request.usage)
+            self._host.dropped(request.id, request.usage, request.written_bytes)
         elif request.reserving and not request.reserving.cancel():
             self._host.used(request.id, request.principal, request.sent.model_id, Usage())
 

@@ -70,9 +70,13 @@ class Replies:
             case {"type": "message_delta", "usage": dict(counts)}:
                 self.context.reply_ended(counts)
             case {"delta": {"type": "text_delta", "text": text}}:
+                self._meter.reply_grew(text)
                 self._host.stream(MAIN, text)
             case {"delta": {"type": "thinking_delta", "thinking": text}}:
+                self._meter.reply_grew(text)
                 self._host.stream(MAIN, text, thinking=True)
+            case {"delta": {"type": "input_json_delta", "partial_json": text}}:
+                self._meter.reply_grew(text)
 
     def said(self, principal: str, message: Frame) -> None:
         for block in message["content"]:

@@ -9,6 +9,7 @@ import pytest
 from sentinel_tui.agents.builtin import providers
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Called, Said
+from sentinel_tui.spend.limits import TOKENS
 from sentinel_tui.spend.open_requests import TOKENS_A_SECOND
 from sentinel_tui.spend.usage import Usage
 from tests.agents.builtin.test_client import WRITE, endings, notices
@@ -139,8 +140,9 @@ async def test_an_address_that_never_connects_is_given_up_soon_and_costs_nothing
     assert "Cannot connect" in notices(driver, "error")
 
 
-async def test_silence_before_the_first_chunk_counts_as_reasoning(served, server):
+async def test_silence_before_the_first_chunk_is_held_as_reasoning(served, server):
     server.script = replies(Hang(), Reply("Ok.", usage=Usage(1, 1)))
     async with served("server", extra={"SENTINEL_MODEL_TIMEOUT": "0.3"}, **STATED) as driver:
         await driver.turn("hello")
-        assert driver.session.meter().usage.output >= 0.25 * TOKENS_A_SECOND
+        assert driver.session.meter().usage.output == 1
+        assert driver.session.budget_enforcer.balance.allowance(TOKENS) >= 0.25 * TOKENS_A_SECOND
