@@ -11,6 +11,8 @@ from sentinel_tui.spend.usage import Usage
 
 TOKENS_A_SECOND = 100
 """For a stream that was cut, whose reasoning may have been hidden."""
+REVISIONS = 10
+"""So many later counts bear on a dropped prompt's estimate. Its retry's always does."""
 
 
 class OpenRequest(Struct, frozen=True):
@@ -31,6 +33,8 @@ class DroppedRequest(Struct, frozen=True):
     likely: Usage
     most: Usage
     is_prompt_counted: bool
+    is_retried: bool = False
+    revisions: int = 0
 
 
 class OpenRequests:
@@ -39,7 +43,7 @@ class OpenRequests:
     def __init__(self) -> None:
         self._in_flight: dict[str, OpenRequest] = {}
         self._uncounted: dict[str, DroppedRequest] = {}
-        """Dropped requests whose prompt has no count, and whose retry has none yet."""
+        """Dropped requests whose prompt has no count, and whose estimate may still change."""
         self._first_ids: dict[tuple[str, str], str] = {}
         """Each principal's first request to each model."""
         self._estimates: defaultdict[str, PromptEstimates] = defaultdict(PromptEstimates)
@@ -83,16 +87,23 @@ class OpenRequests:
         is_first = self._is_first(request)
         self._estimates[request.model].note(request.principal, request.prompt_tokens, usage, is_first=is_first)
         corrected = []
-        for request_id, dropped in list(self._uncounted.items()):
-            if dropped.request.model != request.model:
-                continue
-            if dropped.request.principal == request.principal:
-                del self._uncounted[request_id]
-                corrected.append(self._like_retry(dropped, request, usage))
-            elif is_first and (closer := self._estimated(dropped)) != dropped:
-                self._uncounted[request_id] = closer
+        for dropped in [each for each in self._uncounted.values() if each.request.model == request.model]:
+            closer = self._uncounted[dropped.request.id] = self._revised(dropped, request, usage)
+            if closer.is_retried and closer.revisions >= REVISIONS:
+                del self._uncounted[dropped.request.id]
+            if (closer.likely, closer.most) != (dropped.likely, dropped.most):
                 corrected.append(closer)
         return corrected
+
+    def _revised(self, dropped: DroppedRequest, counted: OpenRequest, usage: Usage) -> DroppedRequest:
+        dropped = replace(dropped, revisions=dropped.revisions + 1)
+        if dropped.is_retried:
+            return self._with_size(dropped, dropped.likely.prompt)
+        if dropped.request.principal == counted.principal:
+            return self._like_retry(dropped, counted, usage)
+        if dropped.revisions <= REVISIONS:
+            return self._estimated(dropped)
+        return dropped
 
     def _is_first(self, request: OpenRequest) -> bool:
         return self._first_ids[request.principal, request.model] == request.id
@@ -105,7 +116,7 @@ class OpenRequests:
         """A dropped request's prompt was no larger than its retry's, plus whatever the retry left out."""
         left_out = max(0, dropped.request.prompt_tokens - retry.prompt_tokens)
         most = min(usage.prompt + left_out, self.bound(retry.model, dropped.request.prompt_tokens))
-        bounded = replace(dropped, most=replace(dropped.most, input=most))
+        bounded = replace(dropped, most=replace(dropped.most, input=most), is_retried=True)
         return self._with_size(bounded, min(usage.prompt + tokens_in(left_out), most))
 
     def _with_size(self, dropped: DroppedRequest, size: int) -> DroppedRequest:

@@ -56,7 +56,7 @@ async def test_its_bound_counts_against_the_limits_until_its_retry_is_counted(op
     assert await shown_and_taken(session) == (Usage(input=18_200, output=10_005), 28_605)
 
 
-async def test_its_prompt_follows_the_last_count_and_is_cached_like_those_before_it(open_session):
+async def test_its_prompt_follows_the_last_count_and_is_cached_like_those_around_it(open_session):
     session = open_session()
     first, second = Usage(input=8_000), Usage(input=1_000, cache_read=9_000, output=7_000)
     await count(session, "first", 30_000, first)
@@ -65,6 +65,11 @@ async def test_its_prompt_follows_the_last_count_and_is_cached_like_those_before
     shown, taken = await shown_and_taken(session)
     assert (shown - first - second, taken) == (Usage(input=2_000, cache_read=9_000), 45_000)
     assert session.budget_enforcer.balance.taken(DOLLARS) == Decimal("0.449") + Decimal("0.2")
+    retry, later = Usage(input=11_000), Usage(input=2_000, cache_read=21_000)
+    await count(session, "retry", 20_000, retry)
+    await count(session, "later", 30_000, later)
+    shown, _ = await shown_and_taken(session)
+    assert shown - first - second - retry - later == Usage(input=3_500, cache_read=7_500)
 
 
 async def test_a_subagents_first_prompt_is_sized_like_its_siblings(open_session):
