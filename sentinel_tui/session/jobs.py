@@ -50,11 +50,12 @@ class Jobs:
         self._reported: dict[str, Backgrounded] = {}
         """The last event of each call that runs in the background, whether this class or the agent emitted it."""
         self._watcher: asyncio.Task[None] | None = None
+        self._is_closed = False
         bus.listeners.append(self._hear)
 
     def follow(self, step: Step, output: str) -> None:
         """Call it when a command's call has ended. What ends within a second, unreported, is never listed."""
-        if any(job.step is step for job in (*self.all, *self._candidates)):
+        if self._is_closed or any(job.step is step for job in (*self.all, *self._candidates)):
             return
         if step.sandboxed and self._commands.sandbox.is_empty() and step.call.id not in self._reported:
             return
@@ -104,6 +105,7 @@ class Jobs:
         return self._bus.journal.redacted(text)
 
     def close(self) -> None:
+        self._is_closed = True
         if self._watcher:
             self._watcher.cancel()
 
@@ -130,13 +132,14 @@ class Jobs:
 
     async def _look(self, job: Job) -> None:
         call, processes = job.step.call.id, job.processes
-        if call in self._reported:
+        if was_reported := call in self._reported:
             processes.log_file = self._reported[call].log_file or processes.log_file
         job.is_running = await asyncio.to_thread(processes.are_running)
         is_reported = call in self._reported
         if not processes.can_be_found:
             job.is_running = is_reported
-        if job.is_running != is_reported:
+        # If the agent has reported the end meanwhile, that is newer than this look.
+        if job.is_running != is_reported and is_reported == was_reported:
             self._bus.emit(Backgrounded(call, processes.log_file, ended=not job.is_running))
 
 

@@ -125,10 +125,11 @@ class Session(SessionParts):
         self.ledger_watch.stop()
         self.interrupt()
         await self.idle()
+        # First, or a job that the agent reports as ended could be found still dying, and be reported anew.
+        self.tool_calls.jobs.close()
         async with self.lifecycle.launching:
             await self.lifecycle.drop()
         self.tool_calls.background.close()
-        self.tool_calls.jobs.close()
         await self.commands.close()
         await self.timeline.close()
         self._worker.close()
