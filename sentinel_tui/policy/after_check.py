@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.policy.new_files import new_build_folders
+from sentinel_tui.policy.new_files import whole_build_folders
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.policy.worktrees import is_as_checked_out
 from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_tools_ignore_file
@@ -52,9 +52,9 @@ class ChangeSet(Struct, frozen=True):
             is_shared=any(each.note.step and each.note.beside for each in checkpoints),
         )
 
-    def with_new_builds_ignored(self, root: str) -> "ChangeSet":
+    def without_builds_ignore_files(self, root: str) -> "ChangeSet":
         """A build tool such as Meson puts a `.gitignore` in the folder that it makes. That hides nobody's work."""
-        own = {f"{folder}/.gitignore" for folder in new_build_folders(self.changes, root)}
+        own = {f"{folder}/.gitignore" for folder in whole_build_folders(self.changes, root)}
         changes = [each for each in self.changes if each.path not in own]
         return structs.replace(self, changes=changes, edits_ignore_rules=_edits_ignore_rules(changes))
 

@@ -115,11 +115,14 @@ class NewFiles:
         return folders
 
 
-def new_build_folders(changes: Iterable[Change], root: str) -> set[str]:
-    """The build folders that hold nothing but what these changes added, as paths from the root."""
+def whole_build_folders(changes: Collection[Change], root: str) -> set[str]:
+    """The build folders that these changes made with all that is in them, or removed, as paths from the root."""
     added = {f"{root}/{each.path}" for each in changes if each.status == "added"}
-    builds = [folder for folder in marked_folders(added) if _build_folder_of(folder, root) == folder]
-    return {os.path.relpath(folder, root) for folder in builds if _files_in(folder) <= added}
+    deleted = {f"{root}/{each.path}" for each in changes if each.status == "deleted"}
+    made = [each for each in marked_folders(added) if _files_in(each) <= added]
+    removed = [each for each in marked_folders(deleted) if not _files_in(each)]
+    builds = [each for each in (*made, *removed) if _BUILD_FOLDER.fullmatch(os.path.basename(each))]
+    return {os.path.relpath(each, root) for each in builds if each != root and not is_tracked(each, root)}
 
 
 def _files_in(folder: str) -> set[str]:

@@ -72,7 +72,7 @@ class AfterCheck:
         """With `is_trusted`, the step is not held to a Write scope. `is_in_turn` says that a turn's end will follow."""
         made, principal = ChangeSet.of(checkpoints), step.call.principal
         if made.edits_ignore_rules:
-            made = await self._worker.run(made.with_new_builds_ignored, self._monitor.locations.root)
+            made = await self._worker.run(made.without_builds_ignore_files, self._monitor.locations.root)
         requirements = await self._worker.run(
             overreach_of_step, self._monitor, principal, step.verdict, made, step.writes_beside
         )

@@ -144,8 +144,9 @@ def test_undo_restores_each_name_of_a_hard_link(run, repo, environment):
 
 def test_a_new_build_folder_may_ignore_itself_but_not_the_persons_files(run, repo):
     script = "mkdir -p $1; echo '*' > $1/.gitignore; touch $1/build.ninja; echo built >> $1/notes.txt"
-    write_files(repo, {"t.sh": script, "out/notes.txt": "mine"})
-    ran = run("sh t.sh build", "sh t.sh build", "sh t.sh out")
+    write_files(repo, {"t.sh": script, "clean.sh": "rm -r target", "out/notes.txt": "mine"})
+    ran = run("sh t.sh build", "sh t.sh build", "sh t.sh target", "sh clean.sh", "sh t.sh out")
+    assert not (repo / "target").exists()
     assert [each["card"]["subject"] for each in ran.parked] == ["sh t.sh out"]
     assert [(repo / name / "notes.txt").read_text() for name in ("build", "out")] == ["built\nbuilt\n", "mine"]
 
