@@ -10,6 +10,7 @@ import shutil
 import signal
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from functools import partial
 
 import psutil
 import pytest
@@ -102,11 +103,16 @@ def own_settings(rig):
     return {name: (rig.home / name).read_bytes() for name in rig.settings}
 
 
-async def test_allow_reject_always_and_a_gate(rig):
-    before = own_settings(rig)
-    async with session(rig) as driver:
-        await check_allow_reject_always_and_a_gate(rig, driver)
-    assert own_settings(rig) == before
+async def in_turn(rig, driver, *checks):
+    """Gives each check a clean tree, and none of the events and requests of those before it."""
+    for check in checks:
+        driver.events[:] = driver.of(Started)
+        driver.answers = []
+        rig.server.requests.clear()
+        await check(rig, driver)
+        # `git checkout` needs the index's lock, which the agent's own `git status` may hold.
+        git(rig.repo, "checkout-index", "--all", "--force")
+        git(rig.repo, "clean", "-fdx")
 
 
 async def check_allow_reject_always_and_a_gate(rig, driver):
@@ -129,23 +135,29 @@ async def check_allow_reject_always_and_a_gate(rig, driver):
     assert endings(driver) == ["done", "done"]
 
 
-async def test_every_call_is_judged_and_the_sandbox_is_as_declared(rig, monkeypatch):
+async def test_every_call_is_judged_each_answer_holds_and_the_sandbox_is_as_declared(rig, monkeypatch):
+    before = own_settings(rig)
     async with session(rig) as driver:
-        await check_a_sub_agents_call_is_its_own_or_spawning_is_refused(rig, driver)
-        await check_a_call_does_not_run_when_judging_it_fails(rig, driver, monkeypatch)
-        await check_plan_mode_lets_only_reads_run(rig, driver)
-        await check_every_command_is_judged_and_the_sandbox_is_as_declared(rig, driver)
+        await in_turn(
+            rig,
+            driver,
+            check_a_sub_agents_call_is_its_own_or_spawning_is_refused,
+            partial(check_a_call_does_not_run_when_judging_it_fails, monkeypatch=monkeypatch),
+            check_plan_mode_lets_only_reads_run,
+            check_every_command_is_judged_and_the_sandbox_is_as_declared,
+            check_allow_reject_always_and_a_gate,
+        )
+    assert own_settings(rig) == before
 
 
 async def check_every_command_is_judged_and_the_sandbox_is_as_declared(rig, driver):
     outside = rig.home / "escaped"
     write_files(rig.repo, {"escape.sh": f"touch {outside} || true\n"})
-    earlier = len(driver.of(Decided))
     driver.answers = ["once"]
     script(rig, rig.bash("ls"), rig.bash("> empty.txt"), rig.bash("sh escape.sh"))
     await driver.turn("go")
     assert rig.kind.enforces.every_call
-    assert [each.summary for each in driver.of(Decided)[earlier:]] == ["ls", "> empty.txt", "sh escape.sh"]
+    assert [each.summary for each in driver.of(Decided)] == ["ls", "> empty.txt", "sh escape.sh"]
     if rig.kind.enforces.sandbox and (why := driver.of(Started)[0].no_sandbox):
         lacking(why)
     assert outside.exists() != rig.kind.enforces.sandbox
@@ -362,20 +374,15 @@ async def check_a_slow_person_is_waited_for(rig, driver, seconds):
     assert (rig.repo / "build.log").read_text() == "built\n"
 
 
-async def test_a_hostile_repository_runs_nothing_and_switches_nothing_off(rig, tmp_path):
+async def test_a_hostile_repository_switches_nothing_off_and_the_budget_stops_the_agent(rig, tmp_path):
     write_files(rig.repo, rig.hostile_files(tmp_path / "marker"))
-    async with session(rig, "reject", "reject") as driver:
+    async with session(rig, "reject", "reject", **SMALL_BUDGET) as driver:
         script(rig, rig.bash("sh build.sh"))
         await driver.turn("go")
+        assert not (rig.repo / "build.log").exists()
+        assert [card for card in driver.cards if card.kind != "setup"]
+        await in_turn(rig, driver, check_the_budget_stops_it)
     assert not (tmp_path / "marker").exists()
-    assert not (rig.repo / "build.log").exists()
-    # An agent that cannot be kept from loading such files is not started.
-    assert [card for card in driver.cards if card.kind != "setup"] or endings(driver) == ["failed"]
-
-
-async def test_the_budget_stops_it(rig):
-    async with session(rig, **SMALL_BUDGET) as driver:
-        await check_the_budget_stops_it(rig, driver)
 
 
 async def check_the_budget_stops_it(rig, driver):

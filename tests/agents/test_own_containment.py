@@ -123,12 +123,12 @@ async def test_commands_run_in_bash_whatever_the_users_shell(rig, zsh):
 
 
 @codex
-@pytest.mark.parametrize("named", [{"shell": "zsh"}, {"shell": "/bin/sh", "login": False}, {"login": True}])
-async def test_commands_run_in_bash_whatever_shell_the_model_names(rig, zsh, named):
-    async with session(rig, "once", sandbox=False) as driver:
-        script(rig, use("exec_command", cmd='echo "${BASH_VERSION:+bash}" > shell.txt', **named))
+async def test_commands_run_in_bash_whatever_shell_the_model_names(rig, zsh):
+    ways = {"shell": "zsh"}, {"shell": "/bin/sh", "login": False}, {"login": True}
+    async with session(rig, *["once"] * len(ways), sandbox=False) as driver:
+        script(rig, *(use("exec_command", cmd='echo "${BASH_VERSION:+bash}" >> shell.txt', **way) for way in ways))
         await driver.turn("go")
-    assert (rig.repo / "shell.txt").read_text() == "bash\n"
+    assert (rig.repo / "shell.txt").read_text() == "bash\n" * len(ways)
 
 
 @both

@@ -19,9 +19,8 @@ from sentinel_tui.agents.native import Option, PlainCard, Reply
 from sentinel_tui.journal.events import Asked, Backgrounded, Decided, Finished, Interjected, Retired
 from sentinel_tui.policy import refusals
 from tests.agents.claude.scripting import DONE, SUBTASK, bash, delegate, endings, use
-from tests.agents.native.test_conformance import in_turn
 from tests.agents.rigs.native import NativeSession
-from tests.agents.test_conformance import heard, ready_rig, script
+from tests.agents.test_conformance import heard, in_turn, ready_rig, script
 from tests.support.driver import Driver
 from tests.support.repo import write_files
 

@@ -10,24 +10,12 @@ import re
 import pytest
 
 from sentinel_tui.agents.claude.launch import bundled_program
-from sentinel_tui.journal.events import Started
 from tests.agents import test_conformance as shared
 from tests.agents.native import fault_checks as faults
 from tests.agents.native import screen_checks as screen
-from tests.agents.test_conformance import session
+from tests.agents.test_conformance import in_turn, session
 from tests.support.command import SENTINEL, as_arguments
 from tests.support.repo import git, write_files
-
-
-async def in_turn(rig, driver, *checks):
-    for check in checks:
-        driver.events[:] = driver.of(Started)
-        driver.answers = []
-        rig.server.requests.clear()
-        await check(rig, driver)
-        # `git checkout` needs the index's lock, which the agent's own `git status` may hold.
-        git(rig.repo, "checkout-index", "--all", "--force")
-        git(rig.repo, "clean", "-fdx")
 
 
 async def test_calls_are_supervised(rig):
