@@ -1,6 +1,7 @@
 """What a name says about a file or folder: that it is secret, protected, build output, a cache or a dependency."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -74,6 +75,10 @@ _SECRET_PATH = lazy(
 )
 _SECRET_BY_CONTENT = lazy(r".*\.(pem|key)|\.npmrc|\.yarnrc\.yml", re.DOTALL)
 _ENV_FIXTURE = lazy(r"/(fixtures|__fixtures__|testdata)/(.*/)?(\.env(\.[^/]*)?|[^/]*\.env)$")
+_PLAIN_WORD = lazy(rb"([A-Z]?[a-z]{1,12}|[A-Z]{1,12})\d?|\d{0,5}")
+_TELLS_OF_A_SECRET = lazy(
+    rb"(?i)pass|pw|secret|key|token|auth|login|cred|private|mnemonic|seed|phrase|salt|sign|licen|pin|otp|hook|:\S*@"
+)
 _SECRET_CONTENT = lazy(rb"PRIVATE KEY|(?i:(_auth|authtoken|password)\w*\s*[=:]\s*[^$\s])")
 
 GIT_HOOK = "is a git hook"
@@ -153,10 +158,7 @@ def holds_secret(path: str, content: bytes) -> bool:
     """For a name that is as often harmless as secret, such as `ca.pem`, `.npmrc` or `fixtures/a.env`."""
     start = content[:SNIFFED_BYTES]
     if is_env_fixture(path):
-        from sentinel_tui.repo.secret_values import values_in_file  # Most commands never need it.
-
-        is_unread = len(start) == SNIFFED_BYTES or b"\0" in start
-        return is_unread or bool(values_in_file(path, start.decode("utf-8-sig", errors="replace")))
+        return len(start) == SNIFFED_BYTES or not _is_plain_test_data(start.removeprefix(BOM_UTF8))
     is_key = folded(path).endswith((".key", ".pem")) and not re.search(rb"BEGIN (CERTIFICATE|PUBLIC KEY)", start)
     return is_key or _SECRET_CONTENT.search(start) is not None
 
@@ -183,3 +185,9 @@ def _by_file_name(path: str) -> bool | None:
     if _SECRET_BY_CONTENT.fullmatch(name):
         return None
     return False
+
+
+def _is_plain_test_data(content: bytes) -> bool:
+    """A key can have any form, so only short words and numbers pass, and no word that tells of a secret."""
+    words = re.split(rb"[\s!-/:-@\[-`{-~]+", content)
+    return all(map(_PLAIN_WORD.fullmatch, words)) and not _TELLS_OF_A_SECRET.search(content)

@@ -42,7 +42,7 @@ def test_a_pem_file_is_judged_by_what_it_holds(grading):
     assert [outcome(grading, Read(name)) for name in ("a.pem", "b.pem")] == ["allow", "ask"]
 
 
-def test_a_tracked_env_fixture_is_judged_by_what_it_holds(tmp_path):
+def test_an_env_fixture_is_judged_by_what_it_holds(tmp_path):
     (tmp_path / "fixtures").mkdir()
     grading = Grading(make_locations(tmp_path / "fixtures"))
     root = Path(grading.locations.root)
@@ -56,11 +56,22 @@ def test_a_tracked_env_fixture_is_judged_by_what_it_holds(tmp_path):
         "fixtures/id_rsa": "A=1\n",
         "tests/.env": "A=1\n",
     }
-    write_files(root, harmless | secret | {"fixtures/untracked.env": "A=1\n"})
+    hard = (
+        "STRIPE_ID=sk_live_51Hq8Zx81Kq0Lm3V",
+        "# prod: ghp_16C7e42F292c6912E771",
+        "RPC_URL=https://rpc.example.com/v2/Zx81Kq0Lm3Vb7Tn2",
+        "DBPASS=winter",
+        "SMTP=bob:Winter2026!x",
+        'MNEMONIC="witch collapse practice"',
+    )
+    secret |= {f"fixtures/{number}.env": text for number, text in enumerate(hard)}
+    harmless["fixtures/saved.env"] = "\ufeff# A comment\r\nexport URL='postgres://localhost:5432/db1'\r\n"
+    write_files(root, harmless | secret | {"fixtures/mine.env": "A=1\n", ".gitignore": "mine.env\n"})
     git(root, "add", *harmless, *secret)
+    assert outcome(grading, Write("fixtures/new.env")) == "allow"
     for name in harmless:
         assert [outcome(grading, Read(name)), outcome(grading, Write(name))] == ["allow", "allow"], name
-    for name in (*secret, "fixtures/untracked.env"):
+    for name in (*secret, "fixtures/mine.env"):
         assert outcome(grading, Read(name)) == "ask", name
     assert grading.outcome("mv tests fixtures/tests") == "ask"
 
