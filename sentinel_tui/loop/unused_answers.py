@@ -12,7 +12,7 @@ from sentinel_tui.session.decisions import OWN_TOOLS, connection_summary
 class UnusedAnswers:
     """A yes to a refused call, or to a change that was taken back, is used by that call or by a change to its file.
 
-    A yes to a command's connection is used when the command runs again, or when that connection is made.
+    A yes to a command's connection is used by that command too, or when the connection is made.
     """
 
     def __init__(self) -> None:
@@ -54,8 +54,8 @@ class UnusedAnswers:
         if event.allowed:
             self._unused.pop(event.parked, None)
             for id, parked in list(self._unused.items()):
-                connections = _connections(parked)
-                if connections and event.summary in (parked.card.subject, *connections):
+                is_run_again = event.summary == parked.card.subject and id not in self._refused_calls
+                if is_run_again or event.summary in _connections(parked):
                     del self._unused[id]
         elif event.parked:
             self._refused_calls[event.parked] = call

@@ -202,3 +202,13 @@ async def test_where_writes_are_not_traced_a_yes_to_a_blocked_migration_does_not
         await driver.turn("Again.")
         assert not driver.session.current_turn.is_halted
     assert (len(generated(repo)), len(driver.of(Parked))) == (1, 1)
+
+
+def test_a_yes_is_used_when_its_command_runs_again_and_leaves_other_files(sentinel, repo):
+    write_files(repo, {"src/a.py": "", "build.sh": "test -e src/tried || touch half-built; touch src/tried"})
+    with ModelServer(replies(bash("sh build.sh"), "Refused.", bash("sh build.sh"), "Done.")) as server:
+        assert start(sentinel, server, "--write", "src", "--exec", "sh build.sh").returncode == 4
+        [parked] = waiting(sentinel)
+        sentinel("inbox", parked["id"], "y")
+        resumed = sentinel("run", "--resume")
+    assert (resumed.returncode, (repo / "half-built").exists()) == (0, False), resumed.stdout
