@@ -11,6 +11,7 @@ from sentinel_tui.repo.build_output import is_builds_own, is_compiled
 from sentinel_tui.repo.classify import is_secret_name, is_temp_name, why_protected_name
 from sentinel_tui.repo.gates import MIGRATION, gates_with
 from sentinel_tui.repo.git_index import GitIndex, index_of
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, folded, upwards, within, within_any
 from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.sandbox import git_writes
@@ -23,6 +24,7 @@ from sentinel_tui.sandbox.remote_refs import RemoteRefs
 from sentinel_tui.sandbox.temp_files import TempOwnership
 
 MAX_SAVED_BYTES = 2 << 30
+_STAGING_FOLDER = lazy(r"\w[\w.-]*-\d+\.[\w.+!]+")
 Operation = Literal["create", "change", "remove"]
 """A rename removes its source, and creates or changes its target. A folder's rename does so for all beneath it."""
 
@@ -272,6 +274,8 @@ class WriteJudge:
         is_output = folder.kind == "ambiguous"
         if operation == "remove" and rules.may_remove_protected and _is_protected_in_subfolder(relative):
             return True
+        if self._is_staged_for_archive(path):
+            return True
         if why_protected_name(f"/.{relative}"):
             return False
         # A link could stand in for a protected or gated folder.
@@ -316,6 +320,15 @@ class WriteJudge:
             return self._is_own(path)
         above = [each for each in upwards(folder) if self._folders.is_new(each)]
         return any(is_temp_name(os.path.basename(each), ()) for each in above)
+
+    def _is_staged_for_archive(self, path: str) -> bool:
+        """setuptools and `make dist` copy the project to a new NAME-VERSION folder. What stays is judged later."""
+        rules = self._rules
+        above = [each for each in upwards(os.path.dirname(path), rules.root) if self._folders.is_new(each)]
+        if not above or not _STAGING_FOLDER.fullmatch(os.path.basename(above[-1])):
+            return False
+        # The after-check passes over what the command's text names.
+        return rules.scope is None and not self.has_ended and not within_any(path, rules.named)
 
     def _is_own(self, path: str) -> bool:
         if not os.path.lexists(path):

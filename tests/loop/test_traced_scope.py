@@ -167,3 +167,16 @@ def test_a_check_that_runs_a_package_manager_reaches_the_persons_registry(repo, 
     assert not [path for path in index.paths if "new" in path or "other" in path]
     parked = map(json.loads, run_sentinel(repo, environment, "inbox", "--json").stdout.splitlines())
     assert [each["card"]["title"] for each in parked] == ["Add this dependency?", "Allow this connection?"]
+
+
+def test_a_source_archive_may_be_staged_but_no_protected_copy_stays(run, repo):
+    stage = "set -e; mkdir -p $1/.vscode; cp .mcp.json $1; cp -r .github $1"
+    build = "set -e; sh stage.sh app-1.0; tar cf src/app.tar app-1.0; python clean.py"
+    write_files(repo, {"clean.py": "import shutil; getattr(shutil, 'rm' + 'tree')('app-1.0')"})
+    write_files(repo, {".mcp.json": "{}", "stage.sh": stage, "build.sh": build})
+    named = "cp -r src app-3.0 && sh stage.sh app-3.0"
+    ran = run("sh build.sh", "sh stage.sh app-2.0", "sh stage.sh other", named, scope=".")
+    assert ran.returncode == 4, ran.stderr
+    assert "sh build.sh" not in [each["card"]["subject"] for each in ran.parked]
+    assert b"app-1.0/.mcp.json" in (repo / "src/app.tar").read_bytes()
+    assert not list(repo.glob("*/.mcp.json")) and not list(repo.glob("*/.github/workflows/*"))
