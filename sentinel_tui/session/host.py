@@ -184,7 +184,7 @@ class SessionHost:
         self._bus.emit(TodosListed(tuple(items)))
 
     def note_background(self, call_id: str, log_file: Path | None = None, *, ended: bool = False) -> None:
-        self._bus.emit(Backgrounded(call_id, str(log_file or ""), ended))
+        self._tool_calls.jobs.report(Backgrounded(call_id, str(log_file or ""), ended))
 
     async def propose_plan(self, markdown: str) -> PlanAnswer:
         return await self._planning.propose(markdown)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from sentinel_tui.clipping import start_of
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
-from sentinel_tui.journal.events import Backgrounded, Event
+from sentinel_tui.journal.events import Backgrounded
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.step import MAX_LATE_OUTPUT, Step
@@ -51,7 +51,6 @@ class Jobs:
         """The last event of each call that runs in the background, whether this class or the agent emitted it."""
         self._watcher: asyncio.Task[None] | None = None
         self._is_closed = False
-        bus.listeners.append(self._hear)
 
     def follow(self, step: Step, output: str) -> None:
         """Call it when a command's call has ended. What ends within a second, unreported, is never listed."""
@@ -109,14 +108,15 @@ class Jobs:
         if self._watcher:
             self._watcher.cancel()
 
-    def _hear(self, event: Event) -> None:
-        if isinstance(event, Backgrounded):
-            if event.ended:
-                self._reported.pop(event.call, None)
-            else:
-                self._reported[event.call] = event
-                if event.call in self._running:  # An agent may keep the call open for as long as its command runs.
-                    self.follow(self._running[event.call], "")
+    def report(self, event: Backgrounded) -> None:
+        """Both the agent and a look may find that a job has ended. Only the first to do so is heard."""
+        if not event.ended:
+            self._reported[event.call] = event
+            if event.call in self._running:  # An agent may keep the call open for as long as its command runs.
+                self.follow(self._running[event.call], "")
+        elif self._reported.pop(event.call, None) is None:
+            return
+        self._bus.emit(event)
 
     async def _watch(self) -> None:
         while self._candidates or any(job.is_running for job in self.all):
@@ -140,7 +140,7 @@ class Jobs:
             job.is_running = is_reported
         # If the agent has reported the end meanwhile, that is newer than this look.
         if job.is_running != is_reported and is_reported == was_reported:
-            self._bus.emit(Backgrounded(call, processes.log_file, ended=not job.is_running))
+            self.report(Backgrounded(call, processes.log_file, ended=not job.is_running))
 
 
 def _stop_note(step: Step) -> str:

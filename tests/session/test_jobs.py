@@ -6,7 +6,7 @@ from sentinel_tui.journal.events import Backgrounded
 from tests.support.driver import bash
 
 
-async def test_a_look_from_before_the_agent_reports_a_jobs_end_does_not_revive_it(drive, monkeypatch):
+async def test_a_job_ends_once_and_an_older_look_does_not_revive_it(drive, monkeypatch):
     async with drive(bash("sleep 600 >/dev/null 2>&1 &"), answers=["once"], sandbox=False) as driver:
         await driver.turn("Go")
         call = (await driver.until(Backgrounded)).call
@@ -20,4 +20,5 @@ async def test_a_look_from_before_the_agent_reports_a_jobs_end_does_not_revive_i
 
         monkeypatch.setattr(job.processes, "are_running", ends_during_the_look)
         await jobs._look(job)
+        driver.session.host.note_background(call, ended=True)
     assert [event.ended for event in driver.of(Backgrounded)] == [False, True]
