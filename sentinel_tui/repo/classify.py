@@ -189,5 +189,6 @@ def _by_file_name(path: str) -> bool | None:
 
 def _is_plain_test_data(content: bytes) -> bool:
     """A key can have any form, so only short words and numbers pass, and no word that tells of a secret."""
-    words = re.split(rb"[\s!-/:-@\[-`{-~]+", content)
+    values = re.sub(rb"(?m)^(export )?[A-Za-z_]\w{0,23}=", b"", content)
+    words = re.split(rb"[\s!-/:-@\[-`{-~]+", values)
     return all(map(_PLAIN_WORD.fullmatch, words)) and not _TELLS_OF_A_SECRET.search(content)

@@ -1,12 +1,11 @@
-"""Whether a file on disk holds secrets, by its name, its content and what git ignores."""
+"""Whether a file on disk holds secrets, by its name, its content and what git tracks."""
 
 import os
 from pathlib import Path
 
 from sentinel_tui.repo.classify import SNIFFED_BYTES, holds_secret, is_env_fixture, is_secret_name, is_secret_place
 from sentinel_tui.repo.git import top_of
-from sentinel_tui.repo.git_index import index_of
-from sentinel_tui.repo.gitignore import is_ignored
+from sentinel_tui.repo.git_index import index_of, is_tracked
 
 
 def is_secret(path: str) -> bool:
@@ -17,12 +16,9 @@ def is_secret(path: str) -> bool:
     # A virtual environment is often called `.env`, and a package `credentials`.
     if by_name is False or os.path.isdir(path):
         return False
-    if is_env_fixture(path):
-        if not _is_projects_fixture(path):
-            return True
-        if not os.path.lexists(path):
-            return False
     if by_name or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return True
+    if is_env_fixture(path) and not _is_tracked_fixture(path):
         return True
     with open(path, "rb") as file:
         return holds_secret(path, file.read(SNIFFED_BYTES))
@@ -33,9 +29,7 @@ def tracked_secrets(top: str) -> list[str]:
     return [path for path in index_of(top).named_like_secrets if os.path.lexists(path) and is_secret(path)]
 
 
-def _is_projects_fixture(path: str) -> bool:
-    """The fixtures' folder must lie inside the repository, and not above it. An ignored file is the person's own."""
+def _is_tracked_fixture(path: str) -> bool:
+    """The fixtures' folder must lie inside the repository, and not above it."""
     top = top_of(Path(path).parent)
-    if top is None or not is_env_fixture(os.path.relpath(path, top)):
-        return False
-    return not is_ignored(path, str(top), os.path.expanduser("~"))
+    return top is not None and is_env_fixture(os.path.relpath(path, top)) and is_tracked(path, str(top))

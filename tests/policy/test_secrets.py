@@ -65,10 +65,9 @@ def test_an_env_fixture_is_judged_by_what_it_holds(tmp_path):
         'MNEMONIC="witch collapse practice"',
     )
     secret |= {f"fixtures/{number}.env": text for number, text in enumerate(hard)}
-    harmless["fixtures/saved.env"] = "\ufeff# A comment\r\nexport URL='postgres://localhost:5432/db1'\r\n"
-    write_files(root, harmless | secret | {"fixtures/mine.env": "A=1\n", ".gitignore": "mine.env\n"})
+    harmless["fixtures/saved.env"] = "\ufeff# A comment\r\nexport baseUrl='postgres://localhost:5432/db1'\r\n"
+    write_files(root, harmless | secret | {"fixtures/mine.env": "A=1\n"})
     git(root, "add", *harmless, *secret)
-    assert outcome(grading, Write("fixtures/new.env")) == "allow"
     for name in harmless:
         assert [outcome(grading, Read(name)), outcome(grading, Write(name))] == ["allow", "allow"], name
     for name in (*secret, "fixtures/mine.env"):
