@@ -38,3 +38,5 @@ class Options(Struct, frozen=True, omit_defaults=True):
     """Asks for a new worktree. A session clears it, since it then has its tree."""
     effort: str | None = None
     sandbox_backend: BackendName | None = None
+    first_commit: str | None = None
+    """The session sets it. A dependency is new if that commit did not declare it."""

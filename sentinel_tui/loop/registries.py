@@ -13,8 +13,10 @@ async def settle_registries(session: Session, *, allows_all: bool) -> None:
         await _allow(session, monitor.unheld_registries())
     if options.ask == "new" or options.exec is not None or options.team or options.sandbox is False:
         return  # There a package manager is asked about by its shape.
+    waiting = "A download"
     if options.until and (needed := monitor.unheld_registries_of_check(options.until)):
         await _allow(session, needed)
+        waiting = "Any other download"
         session.bus.notice(
             "info",
             f"The check runs a package manager, so what the repository declares may be installed from {_hosts(needed)}."
@@ -23,7 +25,7 @@ async def settle_registries(session: Session, *, allows_all: bool) -> None:
     if closed := monitor.unheld_registries():
         session.bus.notice(
             "info",
-            f"A download from {_hosts(closed)} would wait in the inbox."
+            f"{waiting} from {_hosts(closed)} would wait in the inbox."
             " To let package managers install what the repository declares, add --allow-registries.",
         )
 

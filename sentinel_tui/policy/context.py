@@ -43,6 +43,8 @@ class Context(Struct, frozen=True, kw_only=True):
     accepted: frozenset[Requirement] = frozenset()
     """What the person has said yes to on this call's cards."""
     inbox: InboxAnswers = NO_ANSWERS
+    manifest_texts: tuple[tuple[str, str], ...] = ()
+    """The absolute path and the new text of each manifest that a command would write, where that can be told."""
     is_check: bool = False
     """The call is not the agent's: a loop's check, which a person typed, or a command that they trusted."""
 

@@ -1,15 +1,18 @@
 """Finds the packages that a command would fetch, and that the repository did not depend on when the session began."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from sentinel_tui.policy.ecosystems import Ecosystem, operands_after, starts
-from sentinel_tui.policy.manifest_names import INDIRECT, declared_in, go_imports, package_named
+from sentinel_tui.policy.manifest_names import INDIRECT, SCRIPT_HEADER, declared_in, go_imports, package_named
 from sentinel_tui.policy.registries import folders_up_to_root, text_of, tree_around
 from sentinel_tui.repo.git import git_folders, run_git
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.secret_files import is_secret
 from sentinel_tui.shell.types import Segment
+
+_SCRIPT_FLAGS = ["--script", "-s", "--gui-script"]
 
 
 class Dependencies:
@@ -21,10 +24,16 @@ class Dependencies:
         self._at_start: dict[str, set[str]] = {}
         """The packages that each manifest declared, by its path."""
 
-    def note_start(self) -> None:
-        """Must be called before the session's first command runs."""
+    def note_start(self, earlier: str | None = None) -> str:
+        """Gives the commit, or '' if there is none. A resumed session passes the one that it got `earlier`.
+
+        Must be called before the session's first command runs.
+        """
         if self._start is None:
-            self._start = self._git("rev-parse", "--verify", "--quiet", "HEAD").strip()
+            if earlier is None or (earlier and not self._commit(earlier)):
+                earlier = self._commit("HEAD")
+            self._start = earlier
+        return self._start
 
     def named_by(self, ecosystem: Ecosystem, segment: Segment) -> list[str]:
         """The new packages on a manager's command line."""
@@ -50,6 +59,8 @@ class Dependencies:
         if is_thorough:
             paths += self._changed(segment.folder, ecosystem.manifests)
         names = {name for path in paths for name in declared_in(ecosystem, path, text_of(path))}
+        if is_thorough and segment.words[:2] == ("uv", "run") and segment.handed_on[:1] == ("-",):
+            names.add("that the script on standard input names")
         if starts("go (mod tidy|get)", segment.words):
             names |= self._go_imports(segment.folder, paths)
         return self._new(ecosystem, names, paths)
@@ -64,7 +75,22 @@ class Dependencies:
         paths = self._manifests_around(ecosystem, segment.folder)
         if ecosystem.name == "Python" and not segment.handed_on:
             paths += [touch.path for touch in segment.touches if touch.path.endswith((".txt", ".in"))]
+        if ecosystem.name == "Python":
+            paths += self._given_to_run(segment)
         return paths
+
+    def _given_to_run(self, segment: Segment) -> list[str]:
+        """The requirements files of `uv run`, and its script if that declares packages itself."""
+        words = [word or "" for word in segment.arguments]
+        requirements = self._readable(_values_in(words, ["--with-requirements"]), segment)
+        scripts = self._readable([*segment.handed_on[:1], *_values_in(words, _SCRIPT_FLAGS)], segment)
+        return requirements + [path for path in scripts if SCRIPT_HEADER.search(text_of(path))]
+
+    def _readable(self, names: Iterable[str | None], segment: Segment) -> list[str]:
+        """A question quotes the file's names for packages, so it must be one that the agent may read."""
+        folder = segment.folder or self._locations.cwd
+        paths = [os.path.realpath(os.path.join(folder, name)) for name in names if name]
+        return [path for path in paths if self._locations.is_inside(path) and not is_secret(path)]
 
     def all_manifests(self, ecosystem: Ecosystem) -> list[str]:
         """Every tracked one."""
@@ -117,6 +143,9 @@ class Dependencies:
             places += [f"{each}/node_modules/.bin", f"{each}/node_modules"]
         return any(os.path.exists(f"{place}/{name}") for place in places)
 
+    def _commit(self, name: str) -> str:
+        return self._git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}").strip()
+
     def _git(self, *arguments: str, top: str = "") -> str:
         root = top or self._locations.root
         folders = git_folders(f"{root}/.git")
@@ -143,7 +172,11 @@ def _has_unknown_package(segment: Segment) -> bool:
 def _flag_values(segment: Segment, flags: list[str]) -> Iterator[str]:
     """Of the manager's own flags, and not those of the program that it runs."""
     own = [word or "" for word in segment.arguments[: len(segment.arguments) - len(segment.handed_on)]]
-    for word, following in zip(own, [*own[1:], ""], strict=False):
+    return _values_in(own, flags)
+
+
+def _values_in(words: list[str], flags: list[str]) -> Iterator[str]:
+    for word, following in zip(words, [*words[1:], ""], strict=False):
         flag, equals, value = word.partition("=")
         if flag in flags:
             yield from (value if equals else following).split(",")

@@ -97,8 +97,9 @@ class Judgement:
             return structs.replace(allowed, profile=own.profile, writes=own.writes)
         sealed = SandboxProfile(is_strict=True, is_sealed=context.can_seal)
         if own.profile:
-            # A download is then asked about as the manager's. git is left out, as it would get the person's keys.
+            # So a download or an install is asked about as the manager's. git would get the person's keys.
             sealed.programs = tuple(each for each in own.profile.programs if manager_of(each.words))
+            sealed.installers = own.profile.installers
         self._profiles.confine(sealed, ())
         self._view.setup.unreadable.hide(sealed, self._view.ledgers, ())
         return structs.replace(allowed, profile=sealed)
@@ -210,7 +211,7 @@ class Judgement:
         # 4. What the principal holds, and what is left to ask.
         found = self._holdings.sort(reading, wanted, profile, unasked, is_closed=access.is_closed)
         if self._view.is_freed(context):
-            found.unmet += self._requirements.of_edited_manifests(reading, found.unmet)
+            found.unmet += self._requirements.of_edited_manifests(reading, found.unmet, context)
         found.unmet.sort(key=lambda requirement: -SEVERITY[requirement.grade])
 
         # 5. What the sandbox must enforce, and what could be lost even so.

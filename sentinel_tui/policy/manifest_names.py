@@ -19,6 +19,8 @@ _NODE_TABLES = ("dependencies", "devDependencies", "optionalDependencies", "peer
 _GO_REQUIREMENT = lazy(r"(?m)^[ \t]*(?:require[ \t]+|.*=>[ \t]*)?([\w-]+\.[^\s/]+\S*)[ \t]+v\d\S*(.*)$")
 _GO_IMPORTS = lazy(r"(?m)^import\s*(\([^)]*\)|.*)")
 _GO_PATH = lazy(r'"([\w-]+\.[^\s/"]+[^\s"]*)"')
+SCRIPT_HEADER = lazy(r"(?m)^# /// script\r?\n((?:#(?: .*)?\r?\n)*)# ///\r?$")
+"""The comment in which a Python script declares its packages (PEP 723)."""
 INDIRECT = " (indirect)"
 
 
@@ -67,7 +69,9 @@ def _words(ecosystem: Ecosystem, name: str, text: str) -> Iterator[str]:
         yield from _from_cargo(tomllib.loads(text))
     elif name in ("pyproject.toml", "Pipfile"):
         yield from _from_python(tomllib.loads(text), "")
-    else:
+    elif header := SCRIPT_HEADER.search(text):
+        yield from _from_python(tomllib.loads(re.sub(r"(?m)^# ?", "", header[1])), "")
+    elif not name.endswith(".py"):
         for line in text.splitlines():
             word = line.partition(" #")[0].strip().removeprefix("-e ")
             if not word.startswith(("#", "-")):

@@ -238,6 +238,10 @@ class Monitor:
         """The addresses of this machine to which an allowed connection's name may lead."""
         return self._of_connections(reading, ()).local_addresses(connection)
 
+    def note_first_commit(self, earlier: str | None) -> str:
+        """Gives the commit against which a dependency counts as new. A resumed session passes what it got `earlier`."""
+        return self._setup.network.dependencies.note_start(earlier)
+
     def unheld_registries(self) -> list[Registry]:
         """The repository's registries that package managers would be asked about."""
         return self.host_rules().unheld_in_use(self.locations.root)

@@ -6,10 +6,11 @@ from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.registries import Registry
 from sentinel_tui.policy.sandbox_access import runs_code
 from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.types import Segment
 
 _ABOUT_RUNNING = ("code", "opening", "host")
-_STAYS_OFFLINE = frozenset({"--offline", "-o", "--no-sync", "--no-index", "--no-restore"})
+_STAYS_OFFLINE = lazy(r"(?i)offline|no[-_](sync|index|restore)|mvn.* -o( |$)")
 
 
 def paths_of_check(check: Reading) -> list[str]:
@@ -28,14 +29,17 @@ def registries_of_check(check: Reading, facts: NetworkFacts) -> list[Registry]:
 
     Any that the repository's files name, that takes a login or that forwards requests needs an answer of its own.
     """
-    found = []
+    if _STAYS_OFFLINE.search(_text(check)):
+        return []
+    found, registries = [], facts.registries
     for segment in check.segments:
         ecosystem = manager_of(segment.words)
-        if not (ecosystem and ecosystem.may_fetch_declared(segment.words) and _STAYS_OFFLINE.isdisjoint(segment.words)):
+        if not ecosystem or ecosystem.forwards or not ecosystem.may_fetch_declared(segment.words):
             continue
-        if not (ecosystem.forwards or facts.has_credentials(segment) or facts.registries.logins(ecosystem)):
-            persons = facts.registries.of_person(ecosystem)
-            found += [each for each in facts.registries.of(ecosystem, segment.folder) if each in persons]
+        has_login = registries.logins(ecosystem) or registries.has_proxy_login(ecosystem, segment.folder)
+        if not (has_login or facts.has_credentials(segment)):
+            persons = registries.of_person(ecosystem)
+            found += [each for each in registries.of(ecosystem, segment.folder) if each in persons]
     return found
 
 

@@ -68,6 +68,13 @@ class Registries:
                 texts[path] = text_of(path)
         return {place for place, text in texts.items() if without_url_credentials(text) != text}
 
+    def has_proxy_login(self, ecosystem: Ecosystem, folder: str) -> bool:
+        """Whether the proxy would log uv in to one of them."""
+        from sentinel_tui.sandbox.network.uv_logins import find_logins  # It is slow to load.
+
+        cwd = folder or self._locations.root
+        return ecosystem.name == "Python" and any(find_logins(cwd, self._locations, self._environment))
+
     def ecosystems_in_use(self) -> list[Ecosystem]:
         """Those with a manifest at the top of the repository."""
         if not os.path.isdir(self._locations.root):  # A replay's root need not exist.

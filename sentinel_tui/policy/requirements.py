@@ -80,17 +80,20 @@ class Requirements:
                 why = f"No checkpoint holds {each}, so undo could not bring it back."
                 yield Requirement("edit", why, kind="loss", gate=gate)
 
-    def of_edited_manifests(self, reading: Reading, unmet: Sequence[Requirement]) -> list[Requirement]:
+    def of_edited_manifests(
+        self, reading: Reading, unmet: Sequence[Requirement], context: Context
+    ) -> list[Requirement]:
         """An edit that is asked about anyway names the packages that it adds, so that the next build asks nothing."""
         asked = {each.path for each in unmet if each.kind == "scope"}
-        requirements = []
+        texts = dict(context.manifest_texts)
         for effect in reading.call.effects:
-            if not isinstance(effect, Write) or effect.after is None:
-                continue
-            path = os.path.realpath(os.path.join(reading.cwd, effect.path))
+            if isinstance(effect, Write) and effect.after is not None:
+                texts[os.path.realpath(os.path.join(reading.cwd, effect.path))] = effect.after
+        requirements = []
+        for path, text in texts.items():
             ecosystem = ecosystem_of_manifest(os.path.basename(path))
             if ecosystem and path in asked:
-                names = self._view.setup.network.dependencies.declared_in_text(ecosystem, path, effect.after)
+                names = self._view.setup.network.dependencies.declared_in_text(ecosystem, path, text)
                 requirements += self._view.hosts.for_dependencies(ecosystem, names, os.path.dirname(path))
         return requirements
 

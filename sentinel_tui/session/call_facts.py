@@ -1,12 +1,15 @@
 """Gathers what the monitor must know of the session to judge a call."""
 
+import os
 from collections.abc import Callable
 
 from msgspec import structs
 
+from sentinel_tui.cards.write_preview import WritePreview
 from sentinel_tui.checkpoints.git_discard import Discard
-from sentinel_tui.policy.calls import ToolCall
+from sentinel_tui.policy.calls import Exec, ToolCall
 from sentinel_tui.policy.context import Context
+from sentinel_tui.policy.ecosystems import ecosystem_of_manifest
 from sentinel_tui.policy.local_git import discards_of
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.reading import Reading
@@ -75,14 +78,18 @@ class CallFacts:
             host_ports = await self._worker.run(self._commands.host_ports)
         own_discards: frozenset[Discard] = frozenset()
         own_files: frozenset[str] = frozenset()
+        manifest_texts: tuple[tuple[str, str], ...] = ()
         if self._commands.level == "irreversible":
             if reading.writes or reading.grade == "destroy":
                 own_files = await self._timeline.own_files(await self._worker.run(self._monitor.removed_work, reading))
+            if reading.writes:
+                manifest_texts = await self._worker.run(self._manifest_texts, reading)
             own_discards = await self._timeline.own_discards(discards_of(reading.segments))
         return reading, Context(
             is_exec_stated=self._is_exec_stated,
             own_discards=own_discards,
             own_files=own_files,
+            manifest_texts=manifest_texts,
             has_sandbox=has_sandbox,
             host_ports=host_ports,
             is_budget_spent=is_budget_spent,
@@ -109,6 +116,14 @@ class CallFacts:
 
     def has_unheard_message(self, *, is_check: bool) -> bool:
         return not is_check and self._steering.is_message_waiting
+
+    def _manifest_texts(self, reading: Reading) -> tuple[tuple[str, str], ...]:
+        manifests = [path for path in reading.writes if ecosystem_of_manifest(os.path.basename(path))]
+        effect = reading.call.effects[0]
+        if not (manifests and isinstance(effect, Exec)):
+            return ()
+        texts = WritePreview(effect.command, reading.cwd, self._monitor.locations, reading.writes).texts
+        return tuple((path, text) for path, text in texts.items() if text and path in manifests)
 
     async def _at_risk(self, reading: Reading) -> tuple[str, ...]:
         root, home = self._monitor.locations.root, self._monitor.locations.home

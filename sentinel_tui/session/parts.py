@@ -105,6 +105,8 @@ class SessionParts(ABC):
             workspace = with_own_environment(workspace, self.worktree, has_own_loopback=is_contained)
         self.workspace = workspace
         self.monitor = build_monitor(workspace, self.options)
+        first_commit = self.monitor.note_first_commit(None if resume is None else options.first_commit)
+        self.options = structs.replace(self.options, first_commit=first_commit)
         self.monitor.worktrees = AgentWorktrees(workspace.history_folder)
         self.bus = EventBus(self.journal, self.id)
         self.activity: Activity = "starting"

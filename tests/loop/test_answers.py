@@ -16,8 +16,9 @@ from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import run_sentinel
 from tests.support.driver import Driver, bash
+from tests.support.mock_site import serve_site
 from tests.support.model_server import ModelServer, replies
-from tests.support.repo import write_files
+from tests.support.repo import git, write_files
 
 GENERATOR = """import pathlib, time
 pathlib.Path(f"app/migrations/{time.time_ns()}_drop.sql").write_text("DROP TABLE users;\\n")
@@ -212,3 +213,23 @@ def test_a_yes_is_used_when_its_command_runs_again_and_leaves_other_files(sentin
         sentinel("inbox", parked["id"], "y")
         resumed = sentinel("run", "--resume")
     assert (resumed.returncode, (repo / "half-built").exists()) == (0, False), resumed.stdout
+
+
+def test_a_committed_dependency_is_still_new_on_resuming_and_one_yes_covers_an_edit_by_sed(sentinel, repo, environment):
+    write_files(repo, {"requirements.txt": "old-one\n"})
+    git(repo, "add", "requirements.txt")
+    git(repo, "commit", "-m", "Declare a dependency")
+    commit = bash("git -c user.name=a -c user.email=a@b.test commit -qam More")
+    add = bash("sed -i '1i second' dev-requirements.txt")
+    write_files(repo, {"dev-requirements.txt": "old-one\n"})
+    script = replies(bash("echo first > requirements.txt"), commit, add, "Refused.", add, "Done.")
+    with serve_site() as index, ModelServer(script) as server:
+        environment["PIP_INDEX_URL"] = f"{index.url}/simple"
+        check = "pip download --retries 0 -r requirements.txt; true"
+        assert start(sentinel, server, "--write", "requirements.txt", "--until", check).returncode == 4
+        edit, download = waiting(sentinel)
+        assert ["second" in edit["card"]["why"][0], "first" in download["card"]["why"][0]] == [True, True]
+        sentinel("inbox", edit["id"], "y")
+        assert sentinel("run", "--resume").returncode == 4
+    assert [each["id"] for each in waiting(sentinel)] == [download["id"]]
+    assert set(index.paths) == {"/simple/old-one/"} and "second" in (repo / "dev-requirements.txt").read_text()

@@ -81,6 +81,8 @@ def test_a_changed_or_named_registry_asks_again(grading):
 
 
 def test_a_named_dependency_is_one_card_that_covers_the_next_build(grading):
+    script = '# /// script\r\n# dependencies = [\r\n#   "Inline>1",\r\n# ]\r\n# ///\r\nimport inline\r\n'
+    write_files(grading.locations, {"script.py": script, "more.txt": "listed\n"})
     for command, expected in {
         "uv add --group tests 'New_One[x]>=2' old-one": ["new-one"],
         "python -m pip install x": ["x"],
@@ -91,6 +93,15 @@ def test_a_named_dependency_is_one_card_that_covers_the_next_build(grading):
         "uvx ruff@1 check .": ["ruff"],
         "uv run --with x pytest": ["x"],
         "go run example.com/tool@v1": ["example.com/tool"],
+        "go install example.com/tool@v1": ["example.com/tool"],
+        "cargo install tool": ["tool"],
+        "cargo install --path .": [],
+        "uv tool install tool": ["tool"],
+        "uv run script.py": ["inline"],
+        "uv run --script script.py": ["inline"],
+        "uv run ruff check script.py": [],
+        "uv run --with-requirements .env python -c 1": [],
+        "uv run --with-requirements more.txt python -c 1": ["listed"],
     }.items():
         assert packages(grading.verdict(command)) == expected, command
     added = grading.verdict("cargo add closeto")
@@ -151,11 +162,14 @@ def test_a_check_allows_only_the_persons_own_registries_for_its_manager(grading)
     home_file = f"{grading.locations.home}/.config/uv/uv.toml"
     write_files(grading.locations, {home_file: settings.format("mine.test"), "uv.toml": settings.format("theirs.test")})
     assert allowed("uv run pytest && true") == {"mine.test", "pypi.org", "files.pythonhosted.org"}
-    for check in ("pytest", "npm test", "go test ./...", "cargo test --offline", "uv run --no-sync pytest", "X=1"):
+    for check in ("pytest", "npm test", "go test ./...", "cargo test --offline", "UV_OFFLINE=1 uv run pytest", "X=1"):
         assert not allowed(check), check
     write_files(grading.locations, {"uv.toml": settings.format("mine.test/other")})
     assert "mine.test" not in allowed("uv run pytest")
     write_files(grading.locations, {home_file: settings.format("me:hunter2@mine.test")})
+    assert not allowed("uv run pytest")
+    netrc = {f"{grading.locations.home}/.netrc": "machine mine.test login me password hunter2\n"}
+    write_files(grading.locations, {home_file: settings.format("mine.test"), **netrc})
     assert not allowed("uv run pytest")
 
 

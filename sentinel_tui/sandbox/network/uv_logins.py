@@ -75,7 +75,7 @@ class UvLogins:
         """Those that it is not given itself."""
         if all(program.words[0] not in ("uv", "uvx") for program in profile.programs):
             return Logins()
-        found = _find_logins(cwd, self._locations, self._environment)
+        found = find_logins(cwd, self._locations, self._environment)
         indexes = [login for place, login in found if place not in profile.revealed]
         hosts = frozenset(each.host for each in indexes if each.has_tls)
         if hosts and hosts not in self._tls:
@@ -86,7 +86,7 @@ class UvLogins:
         return Logins(indexes, self._tls.get(hosts))
 
 
-def _find_logins(cwd: str, locations: Locations, environment: Mapping[str, str]) -> Iterator[tuple[str, IndexLogin]]:
+def find_logins(cwd: str, locations: Locations, environment: Mapping[str, str]) -> Iterator[tuple[str, IndexLogin]]:
     """Each with the variable (`$NAME`) or file that holds it."""
     names = set()
     for place, index in _indexes(cwd, locations, environment):
