@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sentinel_tui.checkpoints.git_repository import GitRepository, as_input
-from sentinel_tui.checkpoints.records import object_id, sha256_blob_id
+from sentinel_tui.repo.blob_ids import blob_ids
 
 ABSENT = ""
 """Stands for the id of a file that is not there."""
@@ -78,7 +78,7 @@ def ids_on_disk(path: Path) -> set[str]:
         return set((GitRepository.at(path / ".git").try_run("rev-parse", "HEAD") or "").split())
     else:
         return {ABSENT}
-    return set(map(sha256_blob_id, contents)) | {object_id(b"blob", each).hex() for each in contents}
+    return set().union(*map(blob_ids, contents))
 
 
 def text_of(repository: GitRepository, id: str) -> str:

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from sentinel_tui.checkpoints.records import object_id, sha256_blob_id
+from sentinel_tui.repo.blob_ids import blob_ids
 from sentinel_tui.repo.git import HEAD_FILES, own_git_folder, run_git
 from sentinel_tui.repo.git_index import GitIndex, index_of
 from sentinel_tui.repo.gitignore import IgnoreStack
@@ -82,4 +82,4 @@ class Repository:
 def is_blob_of(id: str, data: bytes) -> bool:
     """Whether git would check that blob out as these bytes, with or without converting the ends of its lines."""
     versions = (data, data.replace(b"\r\n", b"\n"))
-    return any(id in (object_id(b"blob", each).hex(), sha256_blob_id(each)) for each in versions)
+    return any(id in blob_ids(each) for each in versions)

@@ -1,11 +1,10 @@
 """Whether a file on disk holds secrets, by its name, its content and what git tracks."""
 
 import os
-from pathlib import Path
 
 from sentinel_tui.repo.classify import SNIFFED_BYTES, holds_secret, is_env_fixture, is_secret_name, is_secret_place
-from sentinel_tui.repo.git import top_of
-from sentinel_tui.repo.git_index import index_of, is_tracked
+from sentinel_tui.repo.env_fixtures import is_stored_fixture
+from sentinel_tui.repo.git_index import index_of
 
 
 def is_secret(path: str) -> bool:
@@ -18,18 +17,11 @@ def is_secret(path: str) -> bool:
         return False
     if by_name or not os.path.isfile(path) or not os.access(path, os.R_OK):
         return True
-    if is_env_fixture(path) and not _is_tracked_fixture(path):
-        return True
     with open(path, "rb") as file:
-        return holds_secret(path, file.read(SNIFFED_BYTES))
+        content = file.read(SNIFFED_BYTES)
+    return holds_secret(path, content) or (is_env_fixture(path) and not is_stored_fixture(path, content))
 
 
 def tracked_secrets(top: str) -> list[str]:
     """The absolute paths of the tracked secret files that are in the tree now."""
     return [path for path in index_of(top).named_like_secrets if os.path.lexists(path) and is_secret(path)]
-
-
-def _is_tracked_fixture(path: str) -> bool:
-    """The fixtures' folder must lie inside the repository, and not above it."""
-    top = top_of(Path(path).parent)
-    return top is not None and is_env_fixture(os.path.relpath(path, top)) and is_tracked(path, str(top))

@@ -265,7 +265,10 @@ class WriteJudge:
             return True
         if is_folder or is_secret_name(f"/.{path[len(self._rules.root) :]}") is False:
             return False
-        return not self._is_own(path) and is_secret(path)
+        if not self._is_own(path) and is_secret(path):
+            return True
+        self._made.add(path)  # Its content decided, and the command is about to change that.
+        return False
 
     def _may_write(self, path: str, operation: Operation, folder: Folder, *, is_folder: bool) -> bool:
         """Whether it is clear of the protected names, the gates and the Write scope."""

@@ -12,6 +12,7 @@ verdict is journalled before the call runs, and any error on the way to it is a 
 """
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -40,6 +41,8 @@ from sentinel_tui.policy.refusals import Refusals
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sealed import note_on_listings
 from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.repo.classify import is_env_fixture
+from sentinel_tui.repo.env_fixtures import store_fixtures
 from sentinel_tui.sandbox.command import SandboxResult
 from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.approver import Approver
@@ -420,6 +423,7 @@ class ToolCalls:
         if not names_all(step.verdict) and not (step.sandboxed and (sandbox.is_tracing or sandbox.is_empty())):
             await self.background.look()
         checkpoints = await self._timeline.after_step(step.call.id)
+        await self._store_fixtures(checkpoints)
         warnings = [*beyond_undo(checkpoints), *result.warnings]
         if step.sandboxed:
             sandbox.note_changed(self._timeline.take_changed_paths())
@@ -427,6 +431,13 @@ class ToolCalls:
         for warning in warnings:
             self._bus.notice("warning", warning)
         return checkpoints
+
+    async def _store_fixtures(self, checkpoints: list[Checkpoint]) -> None:
+        """A test's `.env` file stays readable after the agent's own edit."""
+        made, root = ChangeSet.of(checkpoints), self._monitor.locations.root
+        paths = [os.path.normpath(f"{root}/{each.path}") for each in made.changes if is_env_fixture(each.path)]
+        if paths and made.is_traced:
+            await self._worker.run(store_fixtures, paths)
 
     # 6. Check
 

@@ -72,6 +72,8 @@ def test_an_env_fixture_is_judged_by_what_it_holds(tmp_path):
         assert [outcome(grading, Read(name)), outcome(grading, Write(name))] == ["allow", "allow"], name
     for name in (*secret, "fixtures/mine.env"):
         assert outcome(grading, Read(name)) == "ask", name
+    write_files(root, {"fixtures/plain.env": "DB_ROOT=Winter-2026!\n"})
+    assert outcome(grading, Read("fixtures/plain.env")) == "ask"
     assert grading.outcome("mv tests fixtures/tests") == "ask"
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Asked, Called, Finished, Noticed
-from tests.support.driver import bash
+from tests.support.driver import bash, write
 from tests.support.repo import git, make_repo, write_files
 
 MIGRATION = "db/migrations/1.sql"
@@ -295,14 +295,20 @@ async def test_a_changed_secret_that_git_passes_over_is_named(drive, project):
     commit(project, "deploy/changed.env", "A=1\n")
     commit(project, "fixtures/plain.env", "A=1\n")
     write_files(project, {"deploy/changed.env": "A=2\n", "notes.txt": "edited\n"})
-    edit = bash("python -c \"print('B=2', file=open('fixtures/plain' + '.env', 'a'))\"")
-    steps = bash("git status"), edit, bash("git commit -qam Edit"), Reply("Done.")
+    add_lines = bash("python -c \"for line in 'B=2', 'C=3': print(line, file=open('fixtures/plain' + '.env', 'a'))\"")
+    steps = (
+        bash("git status"),
+        write("fixtures/plain.env", "A=0\n"),
+        add_lines,
+        bash("git commit -qam Edit"),
+        Reply("Done."),
+    )
     async with drive(*steps, ask="irreversible", write=(".",), answers=["once"] * 2) as driver:
         await driver.turn("go")
     told = [each.text for each in driver.of(Noticed) if "passed over" in each.text]
     assert len(told) == 1 and "deploy/changed.env" in told[0]
     assert git(project, "status", "--short") == " M deploy/changed.env\n"
-    assert git(project, "show", "HEAD:fixtures/plain.env") == "A=1\nB=2\n"
+    assert git(project, "show", "HEAD:fixtures/plain.env") == "A=0\nB=2\nC=3\n" and not driver.cards
 
 
 async def test_the_persons_commits_stay_theirs_after_a_mixed_reset(project, run):
