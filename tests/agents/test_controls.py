@@ -119,7 +119,8 @@ async def check_an_interrupt_leaves_a_server_running(rig, driver):
     driver.session.interrupt()
     await driver.session.idle()
     assert alive(server)
-    assert bool(driver.of(Backgrounded)) == ("background" in rig.kind.controls)
+    # Sentinel finds any agent's job after a second, but only the agent can name its log.
+    assert any(each.log_file for each in driver.of(Backgrounded)) == ("background" in rig.kind.controls)
 
 
 CHECKS = {

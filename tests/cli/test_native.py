@@ -16,7 +16,7 @@ from tests.agents.test_conformance import ready_rig, script
 from tests.support.command import as_arguments, run_sentinel
 from tests.support.repo import write_files
 from tests.support.terminal import SENTINEL, Terminal
-from tests.support.waiting import alive, wait_until
+from tests.support.waiting import alive, children_with, has_terminal, wait_until
 
 
 @pytest.fixture
@@ -31,7 +31,9 @@ def words(rig, *more):
 
 
 def agent_of(process):
-    return next(each for each in process.children() if each.terminal() and each.name() in ("pi", "node"))
+    return next(
+        each for each in children_with("pi", process.pid) if has_terminal(each) and each.name() in ("pi", "node")
+    )
 
 
 def bring_back(shell, seen, *processes):

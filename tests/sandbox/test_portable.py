@@ -28,7 +28,7 @@ from tests.sandbox.test_sandbox import CONNECT, fetch, home, host_port, running,
 from tests.support.backends import on_both
 from tests.support.driver import bash
 from tests.support.repo import write_files
-from tests.support.waiting import wait_until
+from tests.support.waiting import has_terminal, wait_until
 
 # ruff: noqa: F811
 SEALED = SandboxProfile(is_sealed=True)
@@ -109,7 +109,7 @@ async def test_a_job_outlives_its_command_but_not_the_session(backend, sandbox, 
         await box.sandbox.leave(sandboxed, "", ok=True)
         assert (ran.stdout, ran.stderr) == (f"{repo}/src\n", "")
         await asyncio.to_thread(wait_until, lambda: running(seconds))
-        assert not any(each.terminal() for each in running(seconds))
+        assert not any(map(has_terminal, running(seconds)))
         assert box.sandbox.has_process(sandboxed.mark) and not box.sandbox.is_empty()
         os.close(leader)
         os.close(follower)

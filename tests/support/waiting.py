@@ -29,6 +29,11 @@ def children_with(word, parent=None, recursive=False):
     return [child for *_, child in sorted(found)]
 
 
+def has_terminal(process):
+    psutil._psposix.get_terminal_map.cache_clear()  # psutil lists the terminals only once, and misses later ones.
+    return bool(process.terminal())
+
+
 def outer_pid(pid, folder):
     """This machine's id for a live process in `folder` that knows itself as `pid`, in the sandbox or not."""
     for status in Path("/proc").glob("[0-9]*/status"):
