@@ -69,7 +69,7 @@ def _words(ecosystem: Ecosystem, name: str, text: str) -> Iterator[str]:
         yield from _from_cargo(tomllib.loads(text))
     elif name in ("pyproject.toml", "Pipfile"):
         yield from _from_python(tomllib.loads(text), "")
-    elif header := SCRIPT_HEADER.search(text):
+    elif os.path.splitext(name)[1] in ("", ".py", ".pyw") and (header := SCRIPT_HEADER.search(text)):
         yield from _from_python(tomllib.loads(re.sub(r"(?m)^# ?", "", header[1])), "")
     elif not name.endswith(".py"):
         for line in text.splitlines():

@@ -10,7 +10,7 @@ from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.types import Segment
 
 _ABOUT_RUNNING = ("code", "opening", "host")
-_STAYS_OFFLINE = lazy(r"(?i)offline|no[-_](sync|index|restore)|mvn.* -o( |$)")
+_STAYS_OFFLINE = lazy(r"(?i)--offline|_offline=|no[-_](sync|index|restore)|mvn.* -o( |$)")
 
 
 def paths_of_check(check: Reading) -> list[str]:

@@ -82,7 +82,7 @@ def test_a_changed_or_named_registry_asks_again(grading):
 
 def test_a_named_dependency_is_one_card_that_covers_the_next_build(grading):
     script = '# /// script\r\n# dependencies = [\r\n#   "Inline>1",\r\n# ]\r\n# ///\r\nimport inline\r\n'
-    write_files(grading.locations, {"script.py": script, "more.txt": "listed\n"})
+    write_files(grading.locations, {"script.py": script, "more.txt": "# /// script\n# ///\nlisted\n"})
     for command, expected in {
         "uv add --group tests 'New_One[x]>=2' old-one": ["new-one"],
         "python -m pip install x": ["x"],
@@ -161,7 +161,7 @@ def test_a_check_allows_only_the_persons_own_registries_for_its_manager(grading)
     settings = '[[index]]\nurl = "https://{}/simple"\n'
     home_file = f"{grading.locations.home}/.config/uv/uv.toml"
     write_files(grading.locations, {home_file: settings.format("mine.test"), "uv.toml": settings.format("theirs.test")})
-    assert allowed("uv run pytest && true") == {"mine.test", "pypi.org", "files.pythonhosted.org"}
+    assert allowed("uv run pytest test_offline.py && true") == {"mine.test", "pypi.org", "files.pythonhosted.org"}
     for check in ("pytest", "npm test", "go test ./...", "cargo test --offline", "UV_OFFLINE=1 uv run pytest", "X=1"):
         assert not allowed(check), check
     write_files(grading.locations, {"uv.toml": settings.format("mine.test/other")})
