@@ -95,7 +95,7 @@ async def test_the_launcher_names_what_is_missing_and_checks_the_budget(workspac
         await screen.see("irreversible  Space")
         await screen.press("enter")
         await screen.until(lambda: screen.view)
-        assert screen.view.session.options == Options(
+        assert replace(screen.view.session.options, first_commit=None) == Options(
             "builtin", "m", "http://127.0.0.1:9", Decimal("2.5"), price=(3, 15), team=True, ask="irreversible"
         )
 
