@@ -11,7 +11,6 @@ from sentinel_tui.sandbox.tracer.filter import X86_32, call_names
 
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103, 0x40082104
 _CONTINUE = 1
-_ALSO_ANSWER = 2
 _WAKE_ON_SAME_CPU = 1
 _NOTIFICATION = struct.Struct("QI4xiI8x6Q")
 _ANSWER = struct.Struct("QqiI")
@@ -71,16 +70,17 @@ class Listener:
         """The kernel reads the call's path afresh, so another thread may have swapped it."""
         self._send(_ANSWER.pack(call.id, 0, 0, _CONTINUE))
 
-    def hand_over(self, call: PausedCall, descriptor: int, flags: int, *, close_first: bool) -> None:
-        """Answers an `open` with the descriptor, and closes it here: with `close_first`, before the caller goes on."""
-        how = 0 if close_first else _ALSO_ANSWER
-        request = bytearray(_NEW_DESCRIPTOR.pack(call.id, how, descriptor, 0, flags & os.O_CLOEXEC))
+    def hand_over(self, call: PausedCall, descriptor: int, flags: int) -> None:
+        """Answers an `open` with the descriptor. It is closed here first, as a program that is open cannot be run.
+
+        The kernel can add and answer in one request, but the `open` then returns 0 if the tracer is stopped meanwhile.
+        """
+        request = bytearray(_NEW_DESCRIPTOR.pack(call.id, 0, descriptor, 0, flags & os.O_CLOEXEC))
         try:
             number = fcntl.ioctl(self.descriptor, _ADD_DESCRIPTOR, request)
         finally:
             os.close(descriptor)
-        if close_first:
-            self.succeed(call, number)
+        self.succeed(call, number)
 
     def close(self) -> None:
         os.close(self.descriptor)

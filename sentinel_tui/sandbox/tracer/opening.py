@@ -63,7 +63,7 @@ class FifoOpening:
             self._listener.fail(self._call, _RESTART if error == errno.EINTR else error)
             return
         try:
-            self._listener.hand_over(self._call, descriptor, self._flags, close_first=True)
+            self._listener.hand_over(self._call, descriptor, self._flags)
         except OSError as refused:
             self._listener.fail(self._call, refused.errno or errno.EIO)
 
@@ -84,7 +84,7 @@ class Opening:
         place = self._find(start, path)
         self._caller.confirm()
         if self._is_sweeping_past(place):
-            self._caller.listener.hand_over(self._caller.call, open_placeholder(), flags, close_first=False)
+            self._caller.listener.hand_over(self._caller.call, open_placeholder(), flags)
             return None
         self._recording.check_read(place.path)
         kind = stat.S_IFMT(place.status.st_mode) if place.status else stat.S_IFREG
@@ -107,10 +107,7 @@ class Opening:
             self._recording.keep_open(logged, descriptor)
         else:
             self._recording.finish(logged)
-        # A program cannot be run while anyone has it open for writing, and the caller may run it at once.
-        mode = place.status.st_mode if place.status else self._mode
-        close_first = bool(mode & 0o111 and flags & _WRITING) or kind != stat.S_IFREG
-        self._caller.listener.hand_over(self._caller.call, descriptor, flags, close_first=close_first)
+        self._caller.listener.hand_over(self._caller.call, descriptor, flags)
         return None
 
     def _may_only_look(self, place: Place) -> bool:
