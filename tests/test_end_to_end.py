@@ -232,6 +232,9 @@ def test_ctrl_c_stops_everything_and_leaves_the_terminal_as_it_was(developer, en
         before = untouched.state()
     developer.open(program=SENTINEL)
     family = start_a_server(developer)
+    seen = len(developer.terminal.output)
+    os.kill(developer.terminal.pid, signal.SIGCONT)  # As after `kill -STOP`, which a program cannot notice.
+    developer.terminal.wait_until(lambda: "\x1b[?2004h" in developer.terminal.output[seen:], "it to start again")
     assert developer.terminal.state() != before
     developer.quit()
     assert developer.terminal.state() == before

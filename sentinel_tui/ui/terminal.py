@@ -39,6 +39,8 @@ class Terminal(LinuxDriver):
         self._is_suspended = True
 
     def resume_application_mode(self) -> None:
+        if not self._is_suspended:  # SIGSTOP gives no warning, and the mode must not start twice.
+            self.suspend_application_mode()
         self._is_suspended = False
         super().resume_application_mode()
 
