@@ -321,7 +321,7 @@ async def check_a_session_with_a_preflight_is_counted(rig):
     check_the_preflight_has_no_tools_and_nothing_of_the_repository(rig, driver)
 
 
-async def counted_and_sent(rig, driver):
+async def counted_and_sent(rig, driver, uncounted=0):
     """In an agent's own screen, its request for a title may begin or end after the turn."""
     if not rig.is_native:
         return driver.session.meter().usage, rig.server.usage
@@ -329,7 +329,7 @@ async def counted_and_sent(rig, driver):
 
     def agree():
         seen[:] = driver.session.meter().usage, rig.server.usage
-        return seen[0].total == seen[1].total
+        return seen[0].total + uncounted == seen[1].total
 
     await driver.session.until(agree, "the count")
     return seen
@@ -343,17 +343,17 @@ def check_the_preflight_has_no_tools_and_nothing_of_the_repository(rig, driver):
     assert {each.source for event in driver.of(Minted) for each in event.capabilities} == {"preflight"}
 
 
-async def check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(rig):
+async def check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(rig, uncounted=0):
     async with session(rig, "reject", resume="") as resumed:
         script(rig, rig.bash("sh build.sh"))
         await resumed.turn("What was it?")
-        counted, sent = await counted_and_sent(rig, resumed)
+        counted, sent = await counted_and_sent(rig, resumed, uncounted)
     last = [each for each in rig.server.requests if not rig.is_chore(each.request)][-1]
     assert b"heron" in last.raw
     assert b"The bird is noted." in last.raw
     assert len(resumed.cards) == 1
     assert "The bird is noted." not in [event.text.strip() for event in resumed.of(Said)]
-    assert counted.total == sent.total
+    assert counted.total + uncounted == sent.total
 
 
 async def test_a_slow_person_is_waited_for(rig):

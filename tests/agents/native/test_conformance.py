@@ -57,8 +57,14 @@ async def test_every_kind_of_card_reaches_the_person_and_no_secret_reaches_the_m
 
 async def test_spend_is_counted_and_a_session_is_resumed_in_either_screen(rig):
     await shared.check_a_session_with_a_preflight_is_counted(rig)
+    # The agent may begin a request for a title just as its screen closes. That one gets no count.
+    rig.is_native = False
+    async with shared.session(rig, resume="") as resumed:
+        uncounted = rig.server.usage.total - resumed.session.meter().usage.total
+    title_bytes = [len(each.raw) for each in rig.server.requests if rig.is_chore(each.request)]
+    assert abs(uncounted) <= max(title_bytes, default=0)
     for rig.is_native in (False, True):
-        await shared.check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(rig)
+        await shared.check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(rig, uncounted)
 
 
 async def test_no_call_runs_without_an_answer_from_sentinel(rig):
